@@ -1,0 +1,72 @@
+//! The end-to-end tests' guest. Each record's value is an order to it; any other value is forwarded.
+
+use std::hint::black_box;
+
+use pillion_sdk::{Batch, Error, Output, Plugin, Record, Result, log};
+use serde::Deserialize;
+
+#[cfg(target_arch = "wasm32")]
+mod wasi;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Misbehave {
+    #[serde(default)]
+    greeting: String,
+    #[serde(skip)]
+    retries: u32,
+}
+
+impl Plugin for Misbehave {
+    type Config = Self;
+
+    fn new(config: Self) -> Result<Self> {
+        Ok(config)
+    }
+
+    fn handle(&mut self, batch: &Batch, out: &mut Output) -> Result {
+        batch.each(out, |record, out| self.obey(record, out))
+    }
+}
+
+pillion_sdk::export!(plugin = Misbehave);
+
+impl Misbehave {
+    fn obey(&mut self, record: Record<'_>, out: &mut Output) -> Result {
+        let text = record.text().unwrap_or_default();
+        let (order, argument) = text.split_once(' ').unwrap_or((text, ""));
+        match order {
+            "panic" => panic!("{argument}"),
+            "loop" => loop {
+                black_box(());
+            },
+            "allocate" => loop {
+                black_box(vec![1_u8; 1 << 20].leak());
+            },
+            "recurse" => _ = out.emit(None, recurse(0).to_string()),
+            "reject" => return Err(Error::reject(argument)),
+            "retry" if self.retries < argument.parse()? => {
+                self.retries += 1;
+                return Err(Error::retry_later("the warehouse is closed"));
+            }
+            "emit" => {
+                let (count, size) = argument.split_once(" of ").unwrap_or_default();
+                let value = vec![b'x'; size.parse()?];
+                for _ in 0..count.parse()? {
+                    out.emit(record.key(), &value);
+                }
+            }
+            "to" => _ = out.forward(record).to(argument),
+            "greet" => _ = out.emit(record.key(), &self.greeting),
+            "log" => log::warn(argument),
+            #[cfg(target_arch = "wasm32")]
+            "wasi" => _ = out.emit(record.key(), wasi::attempt(argument)),
+            _ => _ = out.forward(record),
+        }
+        Ok(())
+    }
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) ^ depth } else { depth }
+}

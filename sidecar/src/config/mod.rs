@@ -1,0 +1,128 @@
+//! The checked configuration. `docs/configuration.md` is its reference.
+
+mod check;
+mod file;
+mod source;
+mod values;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use file::{DEFAULT_LISTEN, Guarantee};
+use regex::Regex;
+
+use crate::flow::batcher::BatchLimits;
+use crate::kafka::Settings;
+use crate::offsets::start::{FirstStart, OutOfRange};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+pub struct Config {
+    pub data_dir: PathBuf,
+    /// For each pipeline.
+    pub workers: usize,
+    pub shutdown_timeout: Duration,
+    pub kafka: Settings,
+    pub listen: SocketAddr,
+    pub http_listen: SocketAddr,
+    pub pipelines: Vec<PipelineConfig>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PipelineConfig {
+    pub group: Arc<str>,
+    pub subscription: Subscription,
+    pub first_start: FirstStart,
+    pub on_out_of_range: Option<OutOfRange>,
+    pub plugin: Option<PluginConfig>,
+    pub batch: BatchLimits,
+    pub sink: SinkConfig,
+}
+
+#[derive(Clone, Debug)]
+pub enum Subscription {
+    Topics(Vec<String>),
+    Pattern { whole_name: Regex, except: Vec<String> },
+}
+
+impl Subscription {
+    pub fn includes(&self, topic: &str) -> bool {
+        match self {
+            Self::Topics(topics) => topics.iter().any(|name| name == topic),
+            Self::Pattern { whole_name, except } => {
+                whole_name.is_match(topic) && !topic.starts_with("__") && !except.iter().any(|name| name == topic)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PluginConfig {
+    pub source: PluginSource,
+    /// The plugin's own configuration.
+    pub json: String,
+    pub timeout: Duration,
+    pub max_memory: usize,
+    pub max_output: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum PluginSource {
+    File(PathBuf),
+    Embedded(&'static [u8]),
+}
+
+#[derive(Clone, Debug)]
+pub enum SinkConfig {
+    Kafka { topics: Topics, guarantee: Guarantee },
+    Stdout,
+    None,
+}
+
+/// Where a Kafka sink writes.
+#[derive(Clone, Debug)]
+pub struct Topics {
+    /// For outputs that name no target.
+    pub default: Option<String>,
+    pub targets: BTreeMap<String, String>,
+}
+
+impl Topics {
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.default.iter().chain(self.targets.values())
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let named = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
+        let text = fs::read_to_string(path).map_err(|error| {
+            named(format!("{error}; give a UTF-8 file with --config, or use --brokers, --group and --topic instead"))
+        })?;
+        Self::parse(&text, path.parent().unwrap_or(Path::new("")), &|name| std::env::var(name).ok()).map_err(named)
+    }
+
+    /// Relative paths start at `folder`, and `env` answers for `${NAME}`.
+    pub fn parse(text: &str, folder: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        check::config(source::read(text, env)?, folder)
+    }
+
+    /// One pipeline that prints to standard output, with every other setting at its default.
+    pub fn quick(
+        brokers: String,
+        group: String,
+        topics: Vec<String>,
+        plugin: Option<PathBuf>,
+    ) -> Result<Self, ConfigError> {
+        check::config(file::File::quick(brokers, group, topics, plugin), Path::new("")).map_err(ConfigError)
+    }
+}
+
+#[cfg(test)]
+mod tests;

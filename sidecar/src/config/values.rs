@@ -1,0 +1,93 @@
+//! Values that are written as text with a unit, or in more than one shape.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
+use serde::Deserialize;
+use toml::Value;
+
+use crate::offsets::start::FirstStart;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Span(pub Duration);
+
+impl TryFrom<Value> for Span {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let parsed = value.as_str().and_then(|text| text.trim().parse::<SignedDuration>().ok());
+        let within_reason = parsed.filter(|span| *span <= SignedDuration::from_hours(24));
+        let span = within_reason.and_then(|span| span.try_into().ok());
+        span.map(Self).ok_or_else(|| format!("{value} is not a duration of up to a day, such as \"250ms\" or \"10s\""))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Size(pub usize);
+
+impl TryFrom<Value> for Size {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let with_unit = value.as_str().map(str::trim).filter(|text| text.ends_with(char::is_alphabetic));
+        let bytes = with_unit.and_then(|text| text.parse::<ByteSize>().ok()).and_then(|size| size.0.try_into().ok());
+        let size = bytes.filter(|&bytes| bytes > 0).map(Self);
+        size.ok_or_else(|| format!("{value} is not a size with a unit, such as \"512KiB\" or \"256MiB\""))
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Start(pub FirstStart);
+
+impl TryFrom<Value> for Start {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = match &value {
+            Value::Datetime(time) => time.to_string(),
+            other => other.as_str().unwrap_or_default().to_owned(),
+        };
+        Ok(Self(match text.as_str() {
+            "earliest" => FirstStart::Earliest,
+            "latest" => FirstStart::Latest,
+            "committed" => FirstStart::Committed,
+            time => FirstStart::Time(instant(time).map(Timestamp::as_millisecond).ok_or_else(|| {
+                format!(
+                    "{value} is not \"earliest\", \"latest\", \"committed\" or a time such as \"2026-05-01T08:00:00Z\""
+                )
+            })?),
+        }))
+    }
+}
+
+/// Without a zone it is UTC, as in Kafka's own tools.
+fn instant(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
+}
+
+/// A list, or one string with commas.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct List(pub Vec<String>);
+
+impl List {
+    pub fn split<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let items = texts.into_iter().flat_map(|text| text.split(',')).map(str::trim);
+        Self(items.filter(|item| !item.is_empty()).map(String::from).collect())
+    }
+}
+
+impl TryFrom<Value> for List {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let texts: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+        texts.map(Self::split).ok_or("expected a string or a list of strings")
+    }
+}

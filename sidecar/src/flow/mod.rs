@@ -1,0 +1,4 @@
+//! How much moves at a time.
+
+pub mod batcher;
+pub mod budget;

@@ -1,0 +1,141 @@
+//! Membership of a consumer group. Rebalances arrive as events, and are answered when we are ready.
+
+use std::collections::{BTreeMap, HashSet};
+use std::mem;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::KafkaResult;
+use rdkafka::types::RDKafkaRespErr;
+use tracing::debug;
+
+use super::context::logged;
+use super::raw::group;
+use super::{Cluster, Result, Settings};
+use crate::offsets::checkpoint::Checkpoint;
+use crate::record::Partition;
+use crate::threads::Bell;
+
+#[derive(Debug)]
+pub enum GroupEvent {
+    Assigned(Vec<Partition>),
+    /// The group waits for [`Member::confirm_revoked`]. If they are `lost`, it has given them to others already.
+    Revoked {
+        partitions: Vec<Partition>,
+        lost: bool,
+    },
+    /// The outcome of [`Member::commit`]: the partitions that it went through for.
+    Committed(HashSet<Partition>),
+    /// The client has stopped for good.
+    Fatal(String),
+}
+
+#[derive(Default)]
+pub(super) struct Inbox(Mutex<Vec<GroupEvent>>);
+
+logged!(Inbox);
+
+impl Inbox {
+    fn with<T>(&self, action: impl FnOnce(&mut Vec<GroupEvent>) -> T) -> T {
+        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl ConsumerContext for Inbox {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let partitions = accepted(list).collect();
+        let event = if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            // This client fetches nothing, so it takes an empty assignment. The group tracks the real one.
+            log_refusal(match consumer.rebalance_protocol() {
+                RebalanceProtocol::Cooperative => consumer.incremental_assign(&TopicPartitionList::new()),
+                _ => consumer.assign(&TopicPartitionList::new()),
+            });
+            GroupEvent::Assigned(partitions)
+        } else {
+            GroupEvent::Revoked { partitions, lost: consumer.assignment_lost() }
+        };
+        self.with(|events| events.push(event));
+    }
+
+    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
+        let committed =
+            result.inspect_err(|error| debug!("a commit was refused: {error}")).map(|()| accepted(offsets).collect());
+        self.with(|events| events.push(GroupEvent::Committed(committed.unwrap_or_default())));
+    }
+}
+
+fn accepted(list: &TopicPartitionList) -> impl Iterator<Item = Partition> {
+    let entries = list.elements().into_iter().filter(|entry| entry.error().is_ok());
+    entries.map(|entry| Partition::new(entry.topic(), entry.partition()))
+}
+
+/// librdkafka refuses an answer only when it has failed, which [`Member::poll`] reports.
+fn log_refusal(answered: KafkaResult<()>) {
+    if let Err(error) = answered {
+        debug!("answering a rebalance: {error}");
+    }
+}
+
+pub struct Member {
+    consumer: Arc<BaseConsumer<Inbox>>,
+    cluster: Cluster,
+}
+
+impl Member {
+    /// `bell` rings when there is something to poll. Nothing is joined before [`Member::subscribe`].
+    pub fn new(settings: &Settings, group: &str, bell: Bell) -> Result<Self> {
+        let mut consumer: BaseConsumer<Inbox> = settings.member(group).create_with_context(Inbox::default())?;
+        consumer.set_nonempty_callback(move || bell.ring());
+        let consumer = Arc::new(consumer);
+        Ok(Self { cluster: Cluster::new(consumer.clone(), group), consumer })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn subscribe(&self, topics: &[&str]) -> Result<()> {
+        if topics.is_empty() {
+            self.consumer.unsubscribe();
+            return Ok(());
+        }
+        Ok(self.consumer.subscribe(topics)?)
+    }
+
+    pub fn has_events(&self) -> bool {
+        group::pending_events(self.consumer.client().native_client()) > 0
+    }
+
+    /// Also tells the client that we are alive, so it must be called even when nothing is pending.
+    pub fn poll(&self) -> Vec<GroupEvent> {
+        // Errors that come out here were logged by the context on their way.
+        self.consumer.poll(Duration::ZERO);
+        let mut events = self.consumer.context().with(mem::take);
+        events.extend(self.consumer.client().fatal_error().map(|(_, reason)| GroupEvent::Fatal(reason)));
+        events
+    }
+
+    pub fn confirm_revoked(&self) {
+        log_refusal(match self.consumer.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => self.consumer.incremental_unassign(&TopicPartitionList::new()),
+            _ => self.consumer.unassign(),
+        });
+    }
+
+    /// Starts a commit, which ends in [`GroupEvent::Committed`]. Returns whether it could.
+    pub fn commit(&self, checkpoints: &BTreeMap<Partition, Checkpoint>) -> bool {
+        self.cluster.generation().is_some()
+            && group::commit(self.consumer.client().native_client(), checkpoints).is_ok()
+    }
+
+    /// Starts to leave the group. Keep polling and answering until [`Member::has_left`].
+    pub fn leave(&self) {
+        log_refusal(self.consumer.close_queue());
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.consumer.closed()
+    }
+}

@@ -1,0 +1,22 @@
+//! The Kafka clients of a pipeline. Each has one job:
+//!
+//! - a [`Member`] is in the group and commits, and its [`Cluster`] answers questions;
+//! - a [`Fetcher`] reads the partitions that it is told to, and knows nothing of the group;
+//! - a [`Producer`] writes.
+//!
+//! Membership and fetching are kept apart because librdkafka takes any change of assignment as the
+//! answer to a pending rebalance. In one client, restarting a partition could give another away early.
+
+mod cluster;
+mod context;
+mod member;
+#[allow(unsafe_code)]
+mod raw;
+mod settings;
+
+pub use cluster::Cluster;
+pub use member::{GroupEvent, Member};
+pub use raw::fetch::{Fetched, Fetcher};
+pub use raw::produce::{Outgoing, Producer};
+pub use raw::{Error, Result};
+pub use settings::{CLIENT_ID, Settings};

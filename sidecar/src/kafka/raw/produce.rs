@@ -1,0 +1,201 @@
+//! A producer that hears only of failures: after a flush, whatever did not fail was acknowledged.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::c_void;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use pillion_sdk::packed::Headers;
+use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Kind, rd_kafka_vu_s__bindgen_ty_1 as Value};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::message::DeliveryResult;
+use rdkafka::producer::{Producer as _, ProducerContext, ThreadedProducer};
+
+use super::group::Generation;
+use super::{Error, Result, Topic, list, millis};
+use crate::kafka::context::logged;
+use crate::kafka::settings::Settings;
+use crate::offsets::checkpoint::Checkpoint;
+use crate::record::Partition;
+
+/// Longer than a transaction lasts by default, so that running into it means the broker is away.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Outgoing<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Headers<'a>,
+    /// Milliseconds since 1970. Without one, the time of sending.
+    pub timestamp: Option<i64>,
+    /// Comes back in [`Undelivered`].
+    pub token: usize,
+}
+
+/// For each token, why one of its records was not delivered.
+pub type Undelivered = BTreeMap<usize, Error>;
+
+#[derive(Default)]
+struct Failures(Mutex<Undelivered>);
+
+logged!(Failures);
+
+impl Failures {
+    fn lock(&self) -> MutexGuard<'_, Undelivered> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ProducerContext for Failures {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, token: usize) {
+        if let Err((error, _)) = result {
+            self.lock().entry(token).or_insert_with(|| error.clone().into());
+        }
+    }
+}
+
+/// A topic that [`Producer::topic`] opened.
+#[derive(Clone, Copy)]
+pub struct TopicHandle(usize);
+
+pub struct Producer {
+    // Fields drop in this order: the topics before their client.
+    topics: Vec<Topic>,
+    names: HashMap<String, TopicHandle>,
+    arguments: Vec<sys::rd_kafka_vu_t>,
+    producer: ThreadedProducer<Failures>,
+}
+
+// SAFETY: the pointers in `arguments` are followed only during the call that wrote them.
+unsafe impl Send for Producer {}
+
+impl Producer {
+    pub fn new(settings: &Settings, transactional_id: Option<&str>) -> Result<Self> {
+        let producer = settings.producer(transactional_id).create_with_context(Failures::default())?;
+        Ok(Self { topics: Vec::new(), names: HashMap::new(), arguments: Vec::new(), producer })
+    }
+
+    /// Fails unless the topic exists, or the broker creates it on request.
+    pub fn check_topic(&self, name: &str) -> Result<()> {
+        let metadata = self.producer.client().fetch_metadata(Some(name), TIMEOUT)?;
+        metadata.topics().iter().filter_map(|topic| topic.error()).try_for_each(Error::check)
+    }
+
+    pub fn topic(&mut self, name: &str) -> Result<TopicHandle> {
+        if let Some(&handle) = self.names.get(name) {
+            return Ok(handle);
+        }
+        // SAFETY: the topic is dropped before the client.
+        self.topics.push(unsafe { Topic::open(self.client(), name) }?);
+        Ok(*self.names.entry(name.to_owned()).or_insert(TopicHandle(self.topics.len() - 1)))
+    }
+
+    /// Queues a copy of the record, waiting for room if need be.
+    #[inline]
+    pub fn send(&mut self, topic: TopicHandle, record: Outgoing<'_>) -> Result<()> {
+        let start = |field: Option<&[u8]>| field.map_or(ptr::null(), <[u8]>::as_ptr).cast::<c_void>();
+        let memory = |field: Option<&[u8]>| Value {
+            mem: sys::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
+                ptr: start(field).cast_mut(),
+                size: field.map_or(0, <[u8]>::len),
+            },
+        };
+        let argument = |vtype: Kind, u: Value| sys::rd_kafka_vu_t { vtype, u };
+        self.arguments.clear();
+        self.arguments.extend([
+            argument(Kind::RD_KAFKA_VTYPE_RKT, Value { rkt: self.topics[topic.0].get() }),
+            argument(Kind::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
+            argument(Kind::RD_KAFKA_VTYPE_KEY, memory(record.key)),
+            argument(Kind::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            argument(Kind::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
+            argument(Kind::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ptr::without_provenance_mut(record.token) }),
+        ]);
+        // SAFETY: each argument holds the member of the union that its kind names, and its bytes are
+        // borrowed for this call, which copies them. librdkafka takes the headers over only on success.
+        unsafe {
+            let mut headers = ptr::null_mut();
+            if !record.headers.is_empty() {
+                headers = sys::rd_kafka_headers_new(4);
+                for (name, value) in record.headers {
+                    let length = value.map_or(0, <[u8]>::len) as isize;
+                    sys::rd_kafka_header_add(headers, name.as_ptr().cast(), name.len() as isize, start(value), length);
+                }
+                self.arguments.push(argument(Kind::RD_KAFKA_VTYPE_HEADERS, Value { headers }));
+            }
+            loop {
+                match Error::check_owned(sys::rd_kafka_produceva(
+                    self.client(),
+                    self.arguments.as_ptr(),
+                    self.arguments.len(),
+                )) {
+                    Err(error) if error.code == RDKafkaErrorCode::QueueFull => _ = self.flush(Duration::from_millis(5)),
+                    Err(error) if !headers.is_null() => {
+                        sys::rd_kafka_headers_destroy(headers);
+                        return Err(error);
+                    }
+                    outcome => return outcome,
+                }
+            }
+        }
+    }
+
+    /// Sends at once what is queued. Returns whether every record has been acknowledged or has failed.
+    pub fn flush(&self, timeout: Duration) -> bool {
+        // SAFETY: the client is valid. The crate's own `flush` would sleep in steps of 100 ms.
+        Error::check(unsafe { sys::rd_kafka_flush(self.client(), millis(timeout)) }).is_ok()
+    }
+
+    /// Fails if any record has, since [`Producer::take_undelivered`].
+    pub fn check_delivered(&self) -> Result<()> {
+        self.producer.context().lock().values().next().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn take_undelivered(&self) -> Undelivered {
+        mem::take(&mut self.producer.context().lock())
+    }
+
+    /// Whether another producer has taken its transactional id, or the broker has ended its transaction.
+    pub fn is_fenced(&self) -> bool {
+        self.producer.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::Fenced)
+    }
+
+    /// Fences earlier producers with the same id, and settles the transaction that they left open.
+    pub fn init_transactions(&self) -> Result<()> {
+        Ok(self.producer.init_transactions(TIMEOUT)?)
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        Ok(self.producer.begin_transaction()?)
+    }
+
+    pub fn send_offsets<'a>(
+        &self,
+        checkpoints: impl IntoIterator<Item = (&'a Partition, &'a Checkpoint)>,
+        generation: &Generation,
+    ) -> Result<()> {
+        let offsets = list::tagged(checkpoints);
+        // SAFETY: the client, the list and the metadata are valid, and the error is ours.
+        unsafe {
+            Error::check_owned(sys::rd_kafka_send_offsets_to_transaction(
+                self.client(),
+                offsets.ptr(),
+                generation.0.get(),
+                millis(TIMEOUT),
+            ))
+        }
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        Ok(self.producer.commit_transaction(TIMEOUT)?)
+    }
+
+    pub fn abort(&self) -> Result<()> {
+        Ok(self.producer.abort_transaction(TIMEOUT)?)
+    }
+
+    fn client(&self) -> *mut sys::rd_kafka_t {
+        self.producer.client().native_ptr()
+    }
+}

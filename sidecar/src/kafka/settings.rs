@@ -1,0 +1,158 @@
+//! librdkafka's settings: our defaults, the user's, and those that the guarantees depend on.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+/// Members of a group are known to be Pillion by a client id that starts with this.
+pub const CLIENT_ID: &str = "pillion";
+
+type Table = &'static [(&'static str, &'static str)];
+
+const EVERY_CLIENT: Table = &[
+    ("client.id", CLIENT_ID),
+    ("socket.keepalive.enable", "true"),
+    ("socket.nagle.disable", "true"),
+    ("reconnect.backoff.max.ms", "2000"),
+    // How long a new partition can go unnoticed.
+    ("topic.metadata.refresh.interval.ms", "10000"),
+];
+
+/// Under the `consumer` protocol (KIP-848) the broker decides these.
+const CLASSIC_MEMBER: Table = &[
+    ("group.protocol", "classic"),
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    // How long a killed replica's partitions stand still.
+    ("session.timeout.ms", "10000"),
+    // How soon a member hears of a rebalance.
+    ("heartbeat.interval.ms", "1000"),
+];
+
+const FETCHER: Table = &[
+    // Small fetches are still in the CPU's cache when the plugin reads them.
+    ("fetch.max.bytes", "1048576"),
+    ("queued.min.messages", "10000"),
+    ("queued.max.messages.kbytes", "4096"),
+    ("fetch.queue.backoff.ms", "1"),
+    // A partition that starts has to wait for the fetch in progress.
+    ("fetch.wait.max.ms", "250"),
+];
+
+const PRODUCER: Table = &[
+    // Java's partitioner.
+    ("partitioner", "murmur2_random"),
+    // Adds no delay: each commit flushes.
+    ("linger.ms", "100"),
+    ("batch.size", "262144"),
+    // The broker's default limit.
+    ("message.max.bytes", "1048588"),
+    ("queue.buffering.max.kbytes", "16384"),
+];
+
+/// Brokers look for expired transactions every 10 s, so a killed replica's is gone within 18 s.
+const TRANSACTIONAL: Table = &[("transaction.timeout.ms", "8000")];
+
+/// Settings that are not the user's to change, and why.
+const REFUSED: &[(&[&str], &str)] = &[
+    (&["bootstrap.servers", "metadata.broker.list"], "set `kafka.brokers` instead"),
+    (&["group.id"], "set the pipeline's `group` instead"),
+    (&["auto.offset.reset"], "set the pipeline's `start` or `on_out_of_range` instead"),
+    (&["transactional.id"], "Pillion gives each replica its own; set the sink's `guarantee` instead"),
+    (
+        &["enable.auto.commit", "auto.commit.enable", "enable.auto.offset.store", "offset.store.method"],
+        "an offset may be committed only after the sink has acknowledged its records",
+    ),
+    (&["isolation.level"], "records of aborted transactions must not be processed"),
+    (&["check.crcs"], "damaged records must not be processed"),
+    (&["enable.partition.eof"], "Pillion needs it to move past transaction markers"),
+    (
+        &["enable.idempotence", "acks", "request.required.acks", "delivery.report.only.error"],
+        "output could be lost or reordered",
+    ),
+];
+
+#[derive(Clone)]
+pub struct Settings {
+    brokers: String,
+    properties: BTreeMap<String, String>,
+}
+
+impl Settings {
+    pub fn new(brokers: String) -> Self {
+        Self { brokers, properties: BTreeMap::new() }
+    }
+
+    /// Sets one of the user's properties. The error names it, and leaves out its value.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        // librdkafka takes a topic's setting with or without this prefix.
+        let bare = name.strip_prefix("topic.").unwrap_or(name);
+        if let Some((_, why)) = REFUSED.iter().find(|(names, _)| names.contains(&bare)) {
+            return Err(format!("`{name}` cannot be set: {why}"));
+        }
+        if name == "client.id" && !value.starts_with(CLIENT_ID) {
+            return Err(format!("`client.id` must start with \"{CLIENT_ID}\": replicas recognise each other by it"));
+        }
+        match ClientConfig::new().set(name, value).create_native_config() {
+            Ok(_) => self.properties.insert(name.to_owned(), value.to_owned()),
+            Err(KafkaError::ClientConfig(_, problem, ..)) => {
+                return Err(format!("librdkafka refuses `{name}`: {problem}"));
+            }
+            Err(_) => return Err(format!("`{name}` holds a NUL character")),
+        };
+        Ok(())
+    }
+
+    pub fn brokers(&self) -> &str {
+        &self.brokers
+    }
+
+    /// The largest record that the producer will send.
+    pub fn max_message_bytes(&self) -> usize {
+        let config = self.producer(None);
+        config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX)
+    }
+
+    pub(super) fn member(&self, group: &str) -> ClientConfig {
+        let classic = self.properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer");
+        let mut config = self.consumer(if classic { CLASSIC_MEMBER } else { &[] });
+        config.set("group.id", group);
+        config
+    }
+
+    pub(super) fn fetcher(&self) -> ClientConfig {
+        let mut config = self.consumer(FETCHER);
+        config.set("auto.offset.reset", "error").set("check.crcs", "true").set("enable.partition.eof", "true");
+        config
+    }
+
+    pub(super) fn producer(&self, transactional_id: Option<&str>) -> ClientConfig {
+        let mut config = self.client(&[PRODUCER, if transactional_id.is_some() { TRANSACTIONAL } else { &[] }]);
+        config.set("enable.idempotence", "true").set("acks", "all").set("delivery.report.only.error", "true");
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id);
+        }
+        config
+    }
+
+    fn consumer(&self, defaults: Table) -> ClientConfig {
+        let mut config = self.client(&[defaults]);
+        config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+        // It is meant for the producer, and librdkafka would have the fetch size follow it.
+        config.set("isolation.level", "read_committed").remove("message.max.bytes");
+        config
+    }
+
+    fn client(&self, defaults: &[Table]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        for &(name, value) in EVERY_CLIENT.iter().chain(defaults.iter().copied().flatten()) {
+            config.set(name, value);
+        }
+        for (name, value) in &self.properties {
+            // One name for one setting, or the order in which they are applied would decide.
+            config.set(if name == "queue.buffering.max.ms" { "linger.ms" } else { name }, value);
+        }
+        config.set("bootstrap.servers", &self.brokers);
+        config
+    }
+}

@@ -1,0 +1,74 @@
+//! The ledger's keys and values, format 1. `docs/architecture.md` describes it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::offsets::checkpoint::{Checkpoint, Jump};
+use crate::record::Partition;
+
+pub const FORMAT: &str = "1";
+pub const FORMAT_KEY: &str = "format";
+pub const REPLICA_KEY: &str = "replica";
+
+const MAX_HISTORY: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PastJump {
+    pub at_ms: i64,
+    #[serde(flatten)]
+    pub jump: Jump,
+}
+
+// A topic's name holds no slash, so the group, which may, goes last.
+pub fn offset_key(group: &str, partition: &Partition) -> String {
+    format!("offset/{}/{}/{group}", partition.topic, partition.index)
+}
+
+pub fn history_key(group: &str, partition: &Partition) -> String {
+    format!("history/{}/{}/{group}", partition.topic, partition.index)
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("ledger values hold only numbers and text")
+}
+
+pub fn checkpoint(bytes: &[u8]) -> serde_json::Result<Checkpoint> {
+    serde_json::from_slice(bytes)
+}
+
+/// The stored history with one more jump. The oldest make room.
+pub fn extend_history(stored: Option<&[u8]>, latest: PastJump) -> Vec<u8> {
+    let mut history: Vec<PastJump> = stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
+    history.push(latest);
+    encode(&&history[history.len().saturating_sub(MAX_HISTORY)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::offsets::checkpoint::{ClaimId, LogId, TopicId};
+    use crate::offsets::origin::Origin;
+    use crate::record::Position;
+
+    #[test]
+    fn format_1_is_read_and_written() {
+        let stored = r#"{"position":{"offset":42,"epoch":3},"claim":7,"log":{"cluster":"home","topic":"00000000-0000-0000-0000-000000000009"},"origin":{"started_ms":5,"partitions":12,"layout":99}}"#;
+        let expected = Checkpoint {
+            position: Position { offset: 42, epoch: Some(3) },
+            claim: ClaimId(7),
+            log: LogId { cluster: Some("home".into()), topic: Some(TopicId::from_u128(9)) },
+            origin: Origin { started_ms: 5, partitions: 12, layout: 99 },
+        };
+        assert_eq!(checkpoint(stored.as_bytes()).unwrap(), expected);
+        assert_eq!(encode(&expected), stored.as_bytes());
+        assert_eq!(offset_key("a/b", &Partition::new("orders", 3)), "offset/orders/3/a/b");
+    }
+
+    #[test]
+    fn history_keeps_the_latest_jumps() {
+        let jump = |to| PastJump { at_ms: 1, jump: Jump { from: None, to, cause: "why".into() } };
+        let first = extend_history(None, jump(0));
+        assert_eq!(first, br#"[{"at_ms":1,"from":null,"to":0,"cause":"why"}]"#);
+        let stored = (1..100).fold(first, |stored, to| extend_history(Some(&stored), jump(to)));
+        assert_eq!(serde_json::from_slice::<Vec<PastJump>>(&stored).unwrap(), (68..100).map(jump).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,31 @@
+//! Pillion, a Kafka consumer sidecar. `docs/architecture.md` is the tour.
+//!
+//! Modules import only from the groups listed after their own.
+
+// Entry.
+mod app;
+pub mod cli;
+
+// Surface.
+pub mod admin;
+
+// Driver.
+mod pipeline;
+
+// Adapters, which do not import each other.
+mod ledger;
+mod plugin;
+mod sink;
+
+// Shared.
+pub mod config;
+mod kafka;
+mod logging;
+mod threads;
+
+// Pure: no I/O, and no clock.
+mod flow;
+mod lease;
+mod offsets;
+mod partition;
+mod record;

@@ -1,0 +1,3 @@
+fn main() {
+    pillion::cli::main()
+}

@@ -1,0 +1,8 @@
+//! What is stored about a partition's progress, and how a start is chosen from it. No I/O.
+
+pub mod advice;
+pub mod checkpoint;
+pub mod commits;
+pub mod origin;
+pub mod start;
+pub mod tag;

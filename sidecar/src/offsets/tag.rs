@@ -1,0 +1,98 @@
+//! The tag that Pillion keeps in the metadata of each group commit.
+
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::{Checkpoint, ClaimId, LogId, TopicId};
+use super::origin::Origin;
+use crate::record::Position;
+
+/// Fields may be added within a version. Any other change needs a new prefix.
+const PREFIX: &str = "pillion1";
+
+#[derive(Serialize, Deserialize)]
+struct Tag {
+    #[serde(rename = "c")]
+    claim: ClaimId,
+    #[serde(rename = "o")]
+    offset: i64,
+    #[serde(rename = "t")]
+    topic: Option<TopicId>,
+    #[serde(rename = "s")]
+    started_ms: i64,
+    #[serde(rename = "n")]
+    partitions: i32,
+    #[serde(rename = "l")]
+    layout: u32,
+}
+
+/// What the group has committed for a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Commit {
+    Tagged(Checkpoint),
+    /// Made by another consumer, or by a tool.
+    Untagged(Position),
+}
+
+impl Commit {
+    /// Some tools keep the metadata when they move an offset, so a tag counts only beside its own.
+    pub fn read(position: Position, metadata: &[u8]) -> Self {
+        let tag = metadata.strip_prefix(PREFIX.as_bytes()).and_then(|json| serde_json::from_slice::<Tag>(json).ok());
+        match tag {
+            Some(tag) if tag.offset == position.offset => Self::Tagged(Checkpoint {
+                position,
+                claim: tag.claim,
+                log: LogId { cluster: None, topic: tag.topic },
+                origin: Origin { started_ms: tag.started_ms, partitions: tag.partitions, layout: tag.layout },
+            }),
+            _ => Self::Untagged(position),
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        match self {
+            Self::Tagged(checkpoint) => checkpoint.position,
+            Self::Untagged(position) => *position,
+        }
+    }
+}
+
+/// The metadata to commit with the checkpoint's offset.
+pub fn write(checkpoint: &Checkpoint) -> String {
+    let Origin { started_ms, partitions, layout } = checkpoint.origin;
+    let (claim, offset, topic) = (checkpoint.claim, checkpoint.position.offset, checkpoint.log.topic);
+    let json = serde_json::to_string(&Tag { claim, offset, topic, started_ms, partitions, layout });
+    format!("{PREFIX}{}", json.expect("a tag holds only numbers and an id"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &str = r#"pillion1{"c":18446744073709551615,"o":42,"t":"00000000-0000-0000-0000-000000000007","s":1700000000000,"n":12,"l":99}"#;
+
+    #[test]
+    fn version_1_is_read_and_written() {
+        let checkpoint = Checkpoint {
+            position: Position::at(42),
+            claim: ClaimId(u64::MAX),
+            log: LogId { cluster: None, topic: Some(TopicId::from_u128(7)) },
+            origin: Origin { started_ms: 1_700_000_000_000, partitions: 12, layout: 99 },
+        };
+        assert_eq!(write(&checkpoint), VERSION_1);
+        assert_eq!(Commit::read(Position::at(42), VERSION_1.as_bytes()), Commit::Tagged(checkpoint));
+    }
+
+    #[test]
+    fn a_tag_beside_another_offset_is_not_ours() {
+        assert_eq!(Commit::read(Position::at(7), VERSION_1.as_bytes()), Commit::Untagged(Position::at(7)));
+    }
+
+    #[test]
+    fn foreign_or_cut_metadata_leaves_the_offset_alone() {
+        let newer = VERSION_1.replace("pillion1", "pillion12");
+        let cut = (0..VERSION_1.len()).map(|length| &VERSION_1.as_bytes()[..length]);
+        for metadata in cut.chain([&b"\xff\xfe"[..], b"pillion1\xff", &[b'x'; 4096], newer.as_bytes()]) {
+            assert_eq!(Commit::read(Position::at(42), metadata), Commit::Untagged(Position::at(42)));
+        }
+    }
+}

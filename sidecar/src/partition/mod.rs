@@ -1,0 +1,332 @@
+//! One partition's life, as a pure state machine: events and the time go in, actions come out.
+//!
+//! ```text
+//!      assigned --> claiming --> running --> draining --> gone
+//!                    |    ^                    |   |
+//!                    |    +--------------------+   v
+//!                    +------------------------> halted
+//! ```
+
+mod event;
+mod progress;
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+pub use event::{Action, BatchEnd, Event, Interruption, Report};
+use fastrand::Rng;
+use progress::Progress;
+
+use crate::offsets::checkpoint::{ClaimId, LogId};
+use crate::offsets::start::{Decision, Halt};
+use crate::record::Position;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Short, because it adds to the time that a takeover needs.
+const MAX_CLAIM_BACKOFF: Duration = Duration::from_secs(1);
+const MAX_PLUGIN_BACKOFF: Duration = Duration::from_secs(30);
+/// A partition whose batch takes this long stops fetching, or its backlog would crowd out the others.
+const SLOW_BATCH: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+enum State {
+    Claiming(Step),
+    Running(Work),
+    Draining { then: Then, released: bool },
+    Halted(Halt),
+    Gone,
+}
+
+#[derive(Debug)]
+enum Step {
+    Waiting { until: Instant },
+    Opening,
+    Surveying,
+    Recording,
+}
+
+#[derive(Debug)]
+enum Work {
+    Idle,
+    Busy { since: Instant },
+    BackingOff { until: Instant },
+}
+
+#[derive(Debug)]
+enum Then {
+    Claim,
+    Halt(Halt),
+    Leave { deadline: Instant },
+}
+
+/// A partition's state as an operator sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Claiming,
+    Running,
+    Draining,
+    Halted,
+    Gone,
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    state: State,
+    claim: Option<ClaimId>,
+    /// Present from the choice of the start until the claim ends.
+    progress: Option<Progress>,
+    fetching: bool,
+    /// What has kept it from making progress, and how many times running.
+    trouble: Option<String>,
+    failures: u32,
+    diverged: Option<String>,
+    transactional: bool,
+    rng: Rng,
+    actions: Vec<Action>,
+}
+
+impl Machine {
+    /// A newly assigned partition, which claims at its first [`Event::Tick`].
+    pub fn new(transactional: bool, seed: u64, now: Instant) -> Self {
+        Self {
+            state: State::Claiming(Step::Waiting { until: now }),
+            claim: None,
+            progress: None,
+            fetching: false,
+            trouble: None,
+            failures: 0,
+            diverged: None,
+            transactional,
+            rng: Rng::with_seed(seed),
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn step(&mut self, event: Event, now: Instant) -> Vec<Action> {
+        match event {
+            Event::Tick => self.on_tick(now),
+            Event::Revoked { deadline } => self.drain(Then::Leave { deadline }),
+            Event::Lost => self.end_claim(State::Gone),
+            Event::Dispatched if self.wants_batch() => self.state = State::Running(Work::Busy { since: now }),
+            Event::Interrupted(Interruption { cause, diverged }) if matches!(self.state, State::Running(_)) => {
+                self.diverged = diverged.then(|| cause.clone());
+                self.note_trouble(cause);
+                self.drain(Then::Claim);
+            }
+            Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
+            Event::Dispatched | Event::Interrupted(_) | Event::Report(..) => {}
+        }
+        self.finish_draining(now);
+        mem::take(&mut self.actions)
+    }
+
+    pub fn wants_batch(&self) -> bool {
+        matches!(self.state, State::Running(Work::Idle))
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.state {
+            State::Claiming(_) => Phase::Claiming,
+            State::Running(_) => Phase::Running,
+            State::Draining { .. } => Phase::Draining,
+            State::Halted(_) => Phase::Halted,
+            State::Gone => Phase::Gone,
+        }
+    }
+
+    pub fn durable(&self) -> Option<Position> {
+        self.progress.as_ref()?.durable()
+    }
+
+    /// The log that it is reading.
+    pub fn log(&self) -> Option<&LogId> {
+        Some(&self.progress.as_ref()?.delivered().log)
+    }
+
+    pub fn halt(&self) -> Option<&Halt> {
+        match &self.state {
+            State::Halted(halt) | State::Draining { then: Then::Halt(halt), .. } => Some(halt),
+            _ => None,
+        }
+    }
+
+    pub fn trouble(&self) -> Option<&str> {
+        self.trouble.as_deref()
+    }
+
+    fn on_tick(&mut self, now: Instant) {
+        match self.state {
+            State::Claiming(Step::Waiting { until }) if now >= until => {
+                let claim = *self.claim.insert(ClaimId(self.rng.u64(..)));
+                self.state = State::Claiming(Step::Opening);
+                self.actions.push(Action::Open(claim));
+            }
+            State::Running(Work::Busy { since }) if now >= since + SLOW_BATCH => self.stop_fetch(),
+            State::Running(Work::BackingOff { until }) if now >= until => self.run(),
+            _ => {}
+        }
+    }
+
+    fn on_report(&mut self, claim: ClaimId, report: Report, now: Instant) {
+        match (report, &mut self.state, &mut self.progress) {
+            (Report::Opened(row), State::Claiming(step @ Step::Opening), _) => {
+                *step = Step::Surveying;
+                self.actions.push(Action::Survey(row));
+            }
+            (Report::Decided(decision), State::Claiming(Step::Surveying), _) => self.on_decided(claim, decision, now),
+            (Report::Processed { next, end }, State::Running(Work::Busy { .. }), Some(progress)) => {
+                self.actions.extend(progress.deliver(next));
+                self.on_batch_end(next, end, now);
+            }
+            (Report::Durable(position), _, Some(progress)) => {
+                // The claim's own start proves nothing about records, so it does not end a back-off.
+                if progress.durable().is_some() && !matches!(self.state, State::Running(Work::BackingOff { .. })) {
+                    (self.trouble, self.failures) = (None, 0);
+                }
+                self.actions.push(progress.on_durable(position, self.transactional));
+            }
+            (Report::Committed(position), _, Some(progress)) => self.actions.extend(progress.on_committed(position)),
+            (Report::Stored(position), state, Some(progress)) => {
+                self.actions.extend(progress.on_stored(position));
+                if matches!(state, State::Claiming(Step::Recording)) {
+                    self.trouble = None;
+                    self.run();
+                }
+            }
+            (Report::Released, State::Draining { released, .. }, _) => *released = true,
+            (Report::Voided(cause), _, Some(_)) => {
+                self.note_trouble(cause);
+                // Even a partition that was about to halt claims again: the records before the bad one are lost.
+                self.abandon(Then::Claim);
+            }
+            (Report::Refused(reason), _, Some(_)) => self.abandon(Then::Halt(Halt { reason, resets: Vec::new() })),
+            _ => {}
+        }
+    }
+
+    fn on_decided(&mut self, claim: ClaimId, decision: Decision, now: Instant) {
+        match decision {
+            Decision::Retry(cause) => {
+                self.note_trouble(cause);
+                self.proceed(Then::Claim, now);
+            }
+            Decision::Halt(halt) => self.proceed(Then::Halt(halt), now),
+            Decision::Start(start) => match self.diverged.take() {
+                Some(reason) if start.jump.is_none() => {
+                    self.proceed(Then::Halt(Halt { reason, resets: Vec::new() }), now);
+                }
+                _ => {
+                    let progress = self.progress.insert(Progress::new(claim, start));
+                    self.actions.push(Action::Deliver(progress.delivered().clone()));
+                    self.state = State::Claiming(Step::Recording);
+                }
+            },
+        }
+    }
+
+    fn on_batch_end(&mut self, next: Position, end: BatchEnd, now: Instant) {
+        match end {
+            BatchEnd::Whole => self.run(),
+            BatchEnd::Part => self.state = State::Running(Work::Idle),
+            BatchEnd::RetryLater { reason, after } => {
+                self.note_trouble(format!("the plugin asked to retry at offset {}: {reason}", next.offset));
+                // The records are fetched again, so that waiting holds no memory.
+                self.stop_fetch();
+                let until = now + self.backoff(MAX_PLUGIN_BACKOFF).max(after);
+                self.state = State::Running(Work::BackingOff { until });
+            }
+            BatchEnd::Fault(cause) => self.drain(Then::Halt(Halt {
+                reason: format!("at offset {}, {cause}", next.offset),
+                resets: vec![("skip that record", Position::after(next.offset, None).offset)],
+            })),
+        }
+    }
+
+    fn run(&mut self) {
+        self.state = State::Running(Work::Idle);
+        if let Some(progress) = &self.progress
+            && !mem::replace(&mut self.fetching, true)
+        {
+            self.actions.push(Action::Fetch(progress.delivered().position));
+        }
+    }
+
+    fn stop_fetch(&mut self) {
+        if mem::take(&mut self.fetching) {
+            self.actions.push(Action::StopFetch);
+        }
+    }
+
+    /// Winds the claim up. A batch that is with a worker has had no effect yet, so it is not waited for.
+    fn drain(&mut self, next: Then) {
+        self.stop_fetch();
+        match (&mut self.state, &mut self.progress) {
+            (State::Draining { then: Then::Leave { .. }, .. }, _) => {}
+            (State::Draining { then, .. }, _) => *then = next,
+            (state, Some(progress)) => {
+                *state = State::Draining { then: next, released: false };
+                self.actions.push(Action::Release);
+                self.actions.extend(progress.hurry());
+            }
+            // Without progress there is nothing to save, and only a revocation comes here.
+            (_, None) => self.end_claim(State::Gone),
+        }
+    }
+
+    /// Drains a claim that the sink has dropped.
+    fn abandon(&mut self, next: Then) {
+        self.drain(next);
+        if let State::Draining { released, .. } = &mut self.state {
+            *released = true;
+        }
+    }
+
+    fn finish_draining(&mut self, now: Instant) {
+        let State::Draining { then, released } = &mut self.state else { return };
+        let overdue = matches!(then, Then::Leave { deadline } if now >= *deadline);
+        let saved = *released && self.progress.as_ref().is_some_and(Progress::is_saved);
+        if saved || overdue {
+            let then = mem::replace(then, Then::Claim);
+            if !saved {
+                self.actions.push(Action::Warn("given up before its last offset could be committed".into()));
+            }
+            self.proceed(then, now);
+        }
+    }
+
+    fn proceed(&mut self, then: Then, now: Instant) {
+        let state = match then {
+            Then::Claim => State::Claiming(Step::Waiting { until: now + self.backoff(MAX_CLAIM_BACKOFF) }),
+            Then::Leave { .. } => State::Gone,
+            Then::Halt(halt) => {
+                self.actions.push(Action::Halt(halt.clone()));
+                State::Halted(halt)
+            }
+        };
+        self.end_claim(state);
+    }
+
+    fn end_claim(&mut self, state: State) {
+        self.stop_fetch();
+        if self.claim.take().is_some() {
+            self.actions.push(Action::Cancel);
+        }
+        (self.state, self.progress) = (state, None);
+    }
+
+    fn note_trouble(&mut self, cause: String) {
+        if self.trouble.as_ref() != Some(&cause) {
+            self.actions.push(Action::Warn(cause.clone()));
+            self.trouble = Some(cause);
+        }
+    }
+
+    fn backoff(&mut self, limit: Duration) -> Duration {
+        let full = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures)).min(limit);
+        self.failures = self.failures.saturating_add(1);
+        full.mul_f64(0.5 + self.rng.f64() / 2.0)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,102 @@
+//! One consumer group, from fetch to commit.
+//!
+//! The [`driver`] thread decides everything, and never waits for a broker. What blocks is done by
+//! the [`scout`], the [`worker`]s, the sink and the ledger, which answer with [`Message`]s.
+
+mod driver;
+mod handle;
+mod partitions;
+mod scout;
+mod slot;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use driver::Driver;
+pub use handle::{Handle, Inspection, Offsets};
+use partitions::{Helpers, Partitions};
+use scout::Scout;
+use tokio::sync::oneshot;
+use tracing::error_span;
+
+use crate::config::PipelineConfig;
+use crate::kafka::{self, Fetcher, Member, Settings};
+use crate::lease::Lease;
+use crate::ledger::{Entry, Ledger};
+use crate::offsets::origin::Layout;
+use crate::offsets::start::{Decision, Policy};
+use crate::plugin::Plugin;
+use crate::sink::{self, Sink};
+use crate::threads::{self, Bell};
+
+/// What the driver hears from other threads. Each answers something that it asked, so few can queue up.
+enum Message {
+    Scanned { layout: Layout, waiting: Option<String> },
+    Decided(Vec<(Lease, Decision)>),
+    Processed(Box<worker::Processed>),
+    Sink(sink::Answer),
+    Stored(Vec<Entry>),
+    Inspect(Sender<Inspection>),
+    Stop { deadline: Instant },
+}
+
+/// A pipeline whose clients exist, but which has not joined its group.
+pub struct Prepared {
+    config: PipelineConfig,
+    settings: Settings,
+    plugin: Option<Plugin>,
+    ledger: Ledger,
+    member: Member,
+    fetcher: Fetcher,
+    sink: Box<dyn Sink>,
+    bell: (Bell, Receiver<()>),
+}
+
+impl Prepared {
+    /// Fails only on settings that librdkafka cannot use together.
+    pub fn new(
+        config: PipelineConfig,
+        settings: &Settings,
+        plugin: Option<Plugin>,
+        ledger: Ledger,
+    ) -> kafka::Result<Self> {
+        let _span = error_span!("pipeline", group = %config.group).entered();
+        let bell = Bell::new();
+        let member = Member::new(settings, &config.group, bell.0.clone())?;
+        let fetcher = Fetcher::new(settings, bell.0.clone())?;
+        let producer_id = format!("{}-{}-{}", kafka::CLIENT_ID, config.group, ledger.replica());
+        let sink = sink::build(&config.sink, settings, member.cluster(), producer_id)?;
+        Ok(Self { config, settings: settings.clone(), plugin, ledger, member, fetcher, sink, bell })
+    }
+
+    /// The receiver hears when the pipeline has ended, and why if it was not asked to.
+    pub fn start(self, workers: usize) -> (Handle, oneshot::Receiver<Result<(), String>>) {
+        let Self { config, settings, plugin, ledger, member, fetcher, sink, bell: (bell, rung) } = self;
+        let _span = error_span!("pipeline", group = %config.group).entered();
+        let (messages, inbox) = crossbeam_channel::unbounded();
+        let handle = Handle::new(config.group.clone(), messages.clone(), member.cluster().clone());
+        let transactional = sink.is_transactional();
+
+        let jobs = worker::start(workers, plugin, sink.rules(), messages.clone());
+
+        let (requests, sink_inbox) = crossbeam_channel::unbounded();
+        let answers = messages.clone();
+        threads::spawn("sink", move || {
+            sink.run(sink_inbox, Arc::new(move |answer| _ = answers.send(Message::Sink(answer))))
+        });
+
+        let policy = Policy { first_start: config.first_start, on_out_of_range: config.on_out_of_range, transactional };
+        let surveys = Scout::new(&config, policy, member.cluster().clone(), ledger.clone(), messages.clone()).start();
+
+        let helpers = Helpers { fetcher, jobs, workers, sink: requests, surveys, ledger, messages };
+        let partitions = Partitions::new(&config, settings.brokers(), transactional, helpers, bell);
+        let (done, ended) = oneshot::channel();
+        threads::spawn("driver", move || {
+            let mut driver = Driver::new(member, partitions);
+            let _ = done.send(driver.run(&inbox, &rung));
+        });
+        (handle, ended)
+    }
+}

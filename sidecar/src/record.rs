@@ -1,0 +1,139 @@
+//! What flows through a pipeline: batches in, outputs out.
+
+use std::fmt;
+use std::sync::Arc;
+
+use pillion_sdk::packed::{Column, Records};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub index: i32,
+}
+
+impl Partition {
+    pub fn new(topic: impl Into<Arc<str>>, index: i32) -> Self {
+        Self { topic: topic.into(), index }
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "topic {} partition {}", self.topic, self.index)
+    }
+}
+
+/// The next record to read, with the leader epoch of the one before it where that is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub offset: i64,
+    pub epoch: Option<i32>,
+}
+
+impl Position {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, epoch: None }
+    }
+
+    /// Just past the record at `offset`.
+    pub fn after(offset: i64, epoch: Option<i32>) -> Self {
+        Self { offset: offset + 1, epoch }
+    }
+}
+
+/// Where and when a record stands in its log.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub offset: i64,
+    pub epoch: Option<i32>,
+    pub timestamp: i64,
+}
+
+/// Consecutive records of one partition. One with no records only moves the position.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub offsets: Column<i64>,
+    pub timestamps: Column<i64>,
+    pub records: Records,
+    /// Where reading goes on after it.
+    pub next: Position,
+}
+
+impl Batch {
+    /// What the columns take for each record, so that empty records weigh something too.
+    pub const RECORD_OVERHEAD: usize = 28;
+
+    pub fn len(&self) -> usize {
+        self.offsets.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.offsets.is_empty()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.records.size() + self.len() * Self::RECORD_OVERHEAD
+    }
+
+    /// Where reading goes on once the first `count` records are done.
+    pub fn position_after(&self, count: usize) -> Position {
+        if count < self.len() { Position { offset: self.offsets.get(count), ..self.next } } else { self.next }
+    }
+
+    /// A batch of one of its records.
+    pub fn single(&self, index: usize) -> Self {
+        let mut single = Self { next: self.position_after(index + 1), ..Self::default() };
+        single.offsets.push(self.offsets.get(index));
+        single.timestamps.push(self.timestamps.get(index));
+        single.records.push_from(&self.records, index);
+        single
+    }
+}
+
+/// Where one output came from, and where it goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub offset: i64,
+    pub timestamp: i64,
+    /// An index into [`Outputs::target_names`]; `None` is the sink's default.
+    pub target: Option<u32>,
+}
+
+/// Records for the sink, in the order that they were emitted.
+#[derive(Clone, Debug, Default)]
+pub struct Outputs {
+    pub records: Records,
+    /// One for each record.
+    pub routes: Vec<Route>,
+    pub target_names: Vec<String>,
+}
+
+impl Outputs {
+    /// The batch's own records, unchanged.
+    pub fn forwarding(batch: &Batch) -> Self {
+        let sources = batch.offsets.iter().zip(batch.timestamps.iter());
+        Self {
+            records: batch.records.clone(),
+            routes: sources.map(|(offset, timestamp)| Route { offset, timestamp, target: None }).collect(),
+            target_names: Vec::new(),
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.records.size() + self.routes.len() * (Batch::RECORD_OVERHEAD + size_of::<Route>())
+    }
+
+    pub fn target_name(&self, route: &Route) -> Option<&str> {
+        route.target.map(|target| self.target_names[target as usize].as_str())
+    }
+
+    pub fn append(&mut self, other: Self) {
+        let shift = self.target_names.len() as u32;
+        for (index, route) in other.routes.iter().enumerate() {
+            self.records.push_from(&other.records, index);
+            self.routes.push(Route { target: route.target.map(|target| target + shift), ..*route });
+        }
+        self.target_names.extend(other.target_names);
+    }
+}

@@ -1,0 +1,79 @@
+//! The contract between a pipeline and its sink. A sink runs on its own thread, takes [`Request`]s
+//! in order, and gives [`Answer`]s in its own time.
+
+mod direct;
+mod kafka;
+mod rules;
+mod stdout;
+
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+pub use rules::Rules;
+
+use crate::config::{Guarantee, SinkConfig};
+use crate::flow::budget::Charge;
+use crate::kafka::{Cluster, Result, Settings};
+use crate::lease::Lease;
+use crate::offsets::checkpoint::Checkpoint;
+use crate::partition::Report;
+use crate::record::Outputs;
+
+/// The outputs of a range of offsets. One with none still advances the offset.
+pub struct Unit {
+    pub lease: Lease,
+    /// Where the range ends. It begins where the claim's last unit ended, and the first is empty.
+    pub checkpoint: Checkpoint,
+    pub outputs: Outputs,
+    /// While the sink holds too many of these it counts as full, and is given no more.
+    pub _charge: Charge,
+}
+
+pub enum Request {
+    /// Answer [`Report::Opened`] when ready for the claim's units.
+    Claim(Lease),
+    /// Answer [`Report::Durable`] for a prefix of the claim's units, or else [`Report::Voided`] or
+    /// [`Report::Refused`] after cancelling the lease. Drop the units of a cancelled lease.
+    Take(Unit),
+    /// Settle the claim's units soon, then answer [`Report::Released`].
+    Release(Lease),
+    /// No more units are on their way, so there is nothing to wait for.
+    Idle,
+}
+
+pub enum Answer {
+    Reports(Vec<(Lease, Report)>),
+    /// What holds the whole sink up, or `None` once it goes on.
+    Waiting(Option<String>),
+    /// It can never work again.
+    Failed(String),
+}
+
+pub type Answers = Arc<dyn Fn(Answer) + Send + Sync>;
+
+pub trait Sink: Send {
+    /// Whether it commits the group's offsets together with the outputs.
+    fn is_transactional(&self) -> bool;
+
+    fn rules(&self) -> Rules;
+
+    /// Serves requests until there are no more.
+    fn run(self: Box<Self>, requests: Receiver<Request>, answers: Answers);
+}
+
+/// `producer_id` is the same after a restart, and differs between replicas.
+pub fn build(
+    config: &SinkConfig,
+    settings: &Settings,
+    cluster: &Cluster,
+    producer_id: String,
+) -> Result<Box<dyn Sink>> {
+    Ok(match config {
+        SinkConfig::None => Box::new(direct::Direct(|_| Ok(()))),
+        SinkConfig::Stdout => Box::new(direct::Direct(stdout::print)),
+        SinkConfig::Kafka { topics, guarantee } => {
+            let transactional_id = (*guarantee == Guarantee::ExactlyOnce).then_some(producer_id);
+            Box::new(kafka::KafkaSink::new(topics.clone(), settings.clone(), cluster.clone(), transactional_id)?)
+        }
+    })
+}

@@ -1,0 +1,95 @@
+//! The filter benchmark. `docs/performance.md` explains the method.
+
+mod contender;
+mod orders;
+mod takeover;
+
+#[allow(dead_code, reason = "shared with the end-to-end tests, which use all of it")]
+#[path = "../e2e/support"]
+mod support {
+    pub mod broker;
+    pub mod wait;
+}
+
+use std::process::Command;
+
+use clap::Parser;
+use contender::{Contender, Figures};
+use support::broker::Broker;
+
+const BROKER_CORE: &str = "0";
+const CLIENT_CORE: &str = "1";
+const PARTITIONS: i32 = 12;
+
+#[derive(Parser)]
+struct Options {
+    /// Orders in the input topic. Each run warms up on the first half
+    #[arg(long, default_value_t = 20_000_000)]
+    records: u64,
+    /// Runs of each contender, taken in turn
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Only these contenders
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Contender>,
+    /// Instead, time the takeover from a killed replica
+    #[arg(long)]
+    takeover: bool,
+    /// cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() {
+    let Options { records, rounds, only, takeover, .. } = Options::parse();
+    let broker = Broker::start(&["taskset", "--cpu-list", BROKER_CORE], &[]);
+    if takeover {
+        return takeover::run(&broker, rounds);
+    }
+    let input = broker.topic("orders", PARTITIONS);
+    eprintln!("Writing {records} orders");
+    let expected = orders::write(&input, records);
+    // Otherwise the kernel writes them to disk during the first run.
+    assert!(Command::new("sync").status().unwrap().success());
+
+    let contenders = if only.is_empty() { Contender::ALL.to_vec() } else { only };
+    let mut runs: Vec<Vec<Figures>> = vec![Vec::new(); contenders.len()];
+    for round in 1..=rounds {
+        for (contender, runs) in contenders.iter().zip(&mut runs) {
+            let figures = contender.measure(&input, &expected);
+            eprintln!("Round {round}, {}: {figures:.0?}", contender.name());
+            runs.push(figures);
+        }
+    }
+    report(&contenders, &runs);
+}
+
+/// The lowest, the median and the highest.
+fn spread(runs: &[Figures], figure: fn(&Figures) -> f64) -> [f64; 3] {
+    let mut sorted: Vec<f64> = runs.iter().map(figure).collect();
+    sorted.sort_by(f64::total_cmp);
+    [sorted[0], sorted[sorted.len() / 2], sorted[sorted.len() - 1]]
+}
+
+fn report(contenders: &[Contender], runs: &[Vec<Figures>]) {
+    println!(
+        "\n| Client | records/s, median | lowest to highest | CPU ns/record | peak RSS, MB |\n|---|---|---|---|---|"
+    );
+    for (contender, runs) in contenders.iter().zip(runs) {
+        let [low, rate, high] = spread(runs, |run| run.records_per_second);
+        let ([_, cpu, _], [_, _, memory]) =
+            (spread(runs, |run| run.cpu_nanos_per_record), spread(runs, |run| run.peak_rss_mb));
+        println!("| {} | {rate:.0} | {low:.0} to {high:.0} | {cpu:.0} | {memory:.0} |", contender.name());
+    }
+    println!();
+    let rate = |wanted: Contender| {
+        let position = contenders.iter().position(|&contender| contender == wanted)?;
+        Some(spread(&runs[position], |run| run.records_per_second)[1])
+    };
+    use Contender::*;
+    for (ours, peer) in [(PillionExactlyOnce, StreamsExactlyOnce), (Pillion, Java), (Pillion, Streams)] {
+        if let Some((our_rate, peer_rate)) = rate(ours).zip(rate(peer)) {
+            println!("{} runs at {:.2}x the rate of {}", ours.name(), our_rate / peer_rate, peer.name());
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Drives the built binary against a real Apache Kafka, and judges it by what the broker holds.
+//! Run with `scripts/test`, which fetches Kafka and builds the plugins first.
+
+mod api;
+mod crashes;
+mod delivery;
+mod group;
+mod layers;
+mod plugins;
+mod starts;
+mod startup;
+mod support;

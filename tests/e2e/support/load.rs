@@ -1,0 +1,91 @@
+//! A steady stream of orders, and the audit of what the filter made of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rdkafka::producer::{BaseRecord, Producer};
+
+use super::wait::PATIENCE;
+use super::{Setup, Topic, kafka};
+
+const KEYS: u64 = 24;
+
+pub fn order(id: u64) -> String {
+    let status = if id.is_multiple_of(5) { "new" } else { "paid" };
+    format!(r#"{{"id":{id},"status":"{status}","amount":{id}.50,"note":"unread"}}"#)
+}
+
+pub fn paid(id: u64) -> Option<String> {
+    (!id.is_multiple_of(5)).then(|| format!(r#"{{"id":{id},"amount":{id}.50}}"#))
+}
+
+pub struct Load {
+    pub input: Topic<'static>,
+    pub output: Topic<'static>,
+    /// The filter, from `input` to `output`.
+    pub setup: Setup,
+    running: Sender<()>,
+    writer: JoinHandle<u64>,
+}
+
+impl Load {
+    pub fn start() -> Self {
+        let (input, output) = (kafka().topic("orders", 6), kafka().topic("paid", 3));
+        let (running, stopped) = mpsc::channel();
+        let topic = input.clone();
+        let writer = thread::spawn(move || {
+            let (writer, mut written) = (kafka().writer(&[]), 0);
+            while stopped.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
+                for id in written..written + KEYS {
+                    let (key, order) = ((id % KEYS).to_string(), order(id));
+                    let partition = (id % KEYS) as i32 % topic.partitions;
+                    writer.send(BaseRecord::to(&topic.name).partition(partition).key(&key).payload(&order)).unwrap();
+                }
+                written += KEYS;
+            }
+            writer.flush(PATIENCE).unwrap();
+            written
+        });
+        Self { setup: Setup::reading(&input).filter().to(&output), input, output, running, writer }
+    }
+
+    #[track_caller]
+    pub fn wait_for_progress(&self) {
+        self.input.wait_for_progress(&self.setup.group);
+    }
+
+    /// Every paid order is in the output once, and each key's are in order.
+    #[track_caller]
+    pub fn audit_exactly_once(self) {
+        self.audit(false);
+    }
+
+    /// The same, once repeats are left out.
+    #[track_caller]
+    pub fn audit_at_least_once(self) {
+        self.audit(true);
+    }
+
+    #[track_caller]
+    fn audit(self, allow_repeats: bool) {
+        drop(self.running);
+        let written = self.writer.join().unwrap();
+        self.input.wait_until_consumed(&self.setup.group);
+
+        let (mut by_key, mut seen) = (BTreeMap::<u64, Vec<String>>::new(), BTreeSet::new());
+        for record in self.output.read() {
+            let key = str::from_utf8(record.key.as_ref().unwrap()).unwrap().parse().unwrap();
+            if seen.insert(record.text().to_owned()) || !allow_repeats {
+                by_key.entry(key).or_default().push(record.text().to_owned());
+            }
+        }
+        assert_eq!(by_key.len() as u64, KEYS);
+        for (key, found) in by_key {
+            let expected: Vec<String> = (key..written).step_by(KEYS as usize).filter_map(paid).collect();
+            let at = found.iter().zip(&expected).take_while(|(found, expected)| found == expected).count();
+            assert_eq!(found.get(at), expected.get(at), "output {at} of key {key}");
+        }
+    }
+}
