@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
@@ -16,10 +15,9 @@ use crate::admin::grpc;
 use crate::app::Sidecar;
 use crate::config::{Config, PluginSource};
 use crate::pipeline::Handle;
-use crate::threads;
+use crate::{kafka, threads};
 
 const FILTER: &[u8] = include_bytes!("../../../plugins/filter/filter.wasm");
-const PARTITIONS: i32 = 3;
 const ORDERS_PER_STEP: u64 = 100;
 const STEP: Duration = Duration::from_millis(100);
 const STEPS_PER_SUMMARY: usize = 10;
@@ -38,13 +36,8 @@ sink = { type = "kafka", topic = "paid", guarantee = "at-least-once" }
 "#;
 
 pub async fn run() -> Result<()> {
-    let cluster = MockCluster::new(1)?;
-    cluster.create_topic("orders", PARTITIONS, 1)?;
-    cluster.create_topic("paid", 1, 1)?;
-    let (brokers, folder) = (cluster.bootstrap_servers(), tempfile::tempdir()?);
-    // It has to outlive its clients, which are never closed.
-    mem::forget(cluster);
-
+    let brokers = kafka::start_mock_broker(&[("orders", 3), ("paid", 1)])?;
+    let folder = tempfile::tempdir()?;
     let mut config = Config::parse(CONFIG, folder.path(), &|_| Some(brokers.clone())).map_err(anyhow::Error::msg)?;
     for plugin in config.pipelines.iter_mut().filter_map(|pipeline| pipeline.plugin.as_mut()) {
         plugin.source = PluginSource::Embedded(FILTER);

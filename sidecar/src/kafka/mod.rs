@@ -17,6 +17,7 @@ mod settings;
 pub use cluster::Cluster;
 pub use member::{GroupEvent, Member};
 pub use raw::fetch::{Fetched, Fetcher};
+pub use raw::mock::start_mock_broker;
 pub use raw::produce::{Outgoing, Producer};
 pub use raw::{Error, Result};
 pub use settings::{CLIENT_ID, Settings};

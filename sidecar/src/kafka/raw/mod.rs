@@ -5,6 +5,7 @@ pub mod admin;
 pub mod fetch;
 pub mod group;
 mod list;
+pub mod mock;
 pub mod produce;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
