@@ -21,6 +21,7 @@ mod sink;
 pub mod config;
 mod kafka;
 mod logging;
+mod memory;
 mod threads;
 
 // Pure: no I/O, and no clock.

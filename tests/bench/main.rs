@@ -11,6 +11,9 @@ mod support {
     pub mod wait;
 }
 
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use clap::Parser;
@@ -42,7 +45,9 @@ struct Options {
 
 fn main() {
     let Options { records, rounds, only, takeover, .. } = Options::parse();
-    let broker = Broker::start(&["taskset", "--cpu-list", BROKER_CORE], &[]);
+    let logs = tempfile::tempdir().unwrap();
+    let broker =
+        Broker::start(&["taskset", "--cpu-list", BROKER_CORE], &[&format!("log.dirs={}", logs.path().display())]);
     if takeover {
         return takeover::run(&broker, rounds);
     }
@@ -56,12 +61,22 @@ fn main() {
     let mut runs: Vec<Vec<Figures>> = vec![Vec::new(); contenders.len()];
     for round in 1..=rounds {
         for (contender, runs) in contenders.iter().zip(&mut runs) {
+            read_into_page_cache(logs.path());
             let figures = contender.measure(&input, &expected);
             eprintln!("Round {round}, {}: {figures:.0?}", contender.name());
             runs.push(figures);
         }
     }
     report(&contenders, &runs);
+}
+
+/// A virtual machine may reclaim pages that lie idle, and whoever came next would pay for that.
+fn read_into_page_cache(path: &Path) {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().for_each(|entry| read_into_page_cache(&entry.path())),
+        // The broker may delete a file at any time.
+        Err(_) => _ = File::open(path).and_then(|mut file| io::copy(&mut file, &mut io::sink())),
+    }
 }
 
 /// The lowest, the median and the highest.

@@ -16,7 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["ledger", "plugin", "sink"],
     &["config"],
     &["kafka"],
-    &["logging", "threads"],
+    &["logging", "memory", "threads"],
 ];
 
 /// A module's code, without its tests.

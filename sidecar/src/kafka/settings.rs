@@ -32,7 +32,8 @@ const CLASSIC_MEMBER: Table = &[
 const FETCHER: Table = &[
     // Small fetches are still in the CPU's cache when the plugin reads them.
     ("fetch.max.bytes", "1048576"),
-    ("queued.min.messages", "10000"),
+    // Records are smaller once they are packed, so that is how they wait.
+    ("queued.min.messages", "1000"),
     ("queued.max.messages.kbytes", "4096"),
     ("fetch.queue.backoff.ms", "1"),
     // A partition that starts has to wait for the fetch in progress.
@@ -138,8 +139,10 @@ impl Settings {
     fn consumer(&self, defaults: Table) -> ClientConfig {
         let mut config = self.client(&[defaults]);
         config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
-        // It is meant for the producer, and librdkafka would have the fetch size follow it.
-        config.set("isolation.level", "read_committed").remove("message.max.bytes");
+        // The user's `message.max.bytes` is meant for the producer. librdkafka refuses a fetch size below it.
+        let fetch_bytes = config.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(u32::MAX);
+        config.set("message.max.bytes", fetch_bytes.clamp(1000, 1_000_000).to_string());
+        config.set("isolation.level", "read_committed");
         config
     }
 

@@ -62,6 +62,9 @@ impl Run<'_> {
         // SAFETY: the message is valid, so its key, value and headers are too, and they are copied at once.
         unsafe {
             into.push(bytes(message.key, message.key_len), bytes(message.payload, message.len));
+            if surely_has_no_headers(message) {
+                return;
+            }
             let mut headers = ptr::null_mut();
             if sys::rd_kafka_message_headers(message, &mut headers) != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
                 return;
@@ -190,6 +193,18 @@ impl Drop for Fetcher {
         for partition in started.collect::<Vec<_>>() {
             self.stop(&partition);
         }
+    }
+}
+
+/// Asking librdkafka costs an allocation of a kilobyte for each record, even where the answer is none.
+#[inline]
+fn surely_has_no_headers(message: &Message) -> bool {
+    // SAFETY: only records of format 2 have a leader epoch. librdkafka leaves their value in the buffer
+    // that it arrived in, and the format, which the broker enforces, has the count of headers follow it.
+    unsafe {
+        message.len > 0
+            && sys::rd_kafka_message_leader_epoch(message) >= 0
+            && message.payload.cast::<u8>().add(message.len).read() == 0
     }
 }
 
