@@ -44,11 +44,13 @@ const PRODUCER: Table = &[
     // Java's partitioner.
     ("partitioner", "murmur2_random"),
     // Adds no delay: each commit flushes.
-    ("linger.ms", "100"),
+    ("linger.ms", "25"),
     ("batch.size", "262144"),
     // The broker's default limit.
     ("message.max.bytes", "1048588"),
     ("queue.buffering.max.kbytes", "16384"),
+    // Each takes some 250 bytes beyond its own.
+    ("queue.buffering.max.messages", "20000"),
 ];
 
 /// Brokers look for expired transactions every 10 s, so a killed replica's is gone within 18 s.

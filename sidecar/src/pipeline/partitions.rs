@@ -29,7 +29,7 @@ use crate::threads::Bell;
 
 /// Packed records that wait for a worker, and outputs that wait for the sink.
 const INPUT_BYTES: usize = 2 << 20;
-const OUTPUT_BYTES: usize = 8 << 20;
+const OUTPUT_BYTES: usize = 4 << 20;
 
 pub struct Helpers {
     pub fetcher: Fetcher,
