@@ -13,6 +13,7 @@ pub mod admin;
 mod pipeline;
 
 // Adapters, which do not import each other.
+mod control;
 mod ledger;
 mod plugin;
 mod sink;
@@ -30,3 +31,5 @@ mod lease;
 mod offsets;
 mod partition;
 mod record;
+mod steer;
+mod times;

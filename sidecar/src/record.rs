@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pillion_sdk::packed::{Column, Records};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Partition {
     pub topic: Arc<str>,
     pub index: i32,
@@ -22,6 +22,20 @@ impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "topic {} partition {}", self.topic, self.index)
     }
+}
+
+/// Such as "orders:0,1,2 refunds:0", or just a count where that would be long.
+pub fn summary<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> String {
+    let mut sorted = Vec::from_iter(partitions);
+    if sorted.is_empty() || sorted.len() > 32 {
+        return format!("{} partitions", sorted.len());
+    }
+    sorted.sort();
+    let topics = sorted.chunk_by(|a, b| a.topic == b.topic).map(|same| {
+        let indexes: Vec<String> = same.iter().map(|partition| partition.index.to_string()).collect();
+        format!("{}:{}", same[0].topic, indexes.join(","))
+    });
+    topics.collect::<Vec<_>>().join(" ")
 }
 
 /// The next record to read, with the leader epoch of the one before it where that is known.

@@ -2,6 +2,7 @@
 
 mod contender;
 mod orders;
+mod scale;
 mod takeover;
 
 #[allow(dead_code, reason = "shared with the end-to-end tests, which use all of it")]
@@ -38,18 +39,24 @@ struct Options {
     /// Instead, time the takeover from a killed replica
     #[arg(long)]
     takeover: bool,
+    /// Instead, time lists and resets of 2,000 partitions
+    #[arg(long)]
+    offsets: bool,
     /// cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
 }
 
 fn main() {
-    let Options { records, rounds, only, takeover, .. } = Options::parse();
+    let Options { records, rounds, only, takeover, offsets, .. } = Options::parse();
     let logs = tempfile::tempdir().unwrap();
     let broker =
         Broker::start(&["taskset", "--cpu-list", BROKER_CORE], &[&format!("log.dirs={}", logs.path().display())]);
     if takeover {
         return takeover::run(&broker, rounds);
+    }
+    if offsets {
+        return scale::run(&broker, rounds);
     }
     let input = broker.topic("orders", PARTITIONS);
     eprintln!("Writing {records} orders");

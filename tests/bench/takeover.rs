@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::BaseRecord;
 
 use crate::PARTITIONS;
-use crate::contender::Contender;
+use crate::contender::{Client, Contender};
 use crate::support::broker::{Broker, unique};
 use crate::support::wait::until;
 
@@ -25,22 +25,27 @@ pub fn run(broker: &Broker, rounds: usize) {
             }
         });
 
-        let _survivor = start();
-        for round in 1..=rounds {
-            let victim = start();
+        let survivor = start();
+        let kill = |victim: Client| {
             until("the victim has partitions", || victim.log().contains("assigned"));
             input.wait_for_progress(&group);
             // The broker looks for abandoned transactions every 10 s, so the moment matters.
             thread::sleep(Duration::from_millis(fastrand::u64(..10_000)));
             drop(victim);
-            let killed = Instant::now();
+            Instant::now()
+        };
+        let report = |what: &str, killed: Instant| {
             input.wait_for_progress(&group);
             let committed = killed.elapsed();
             output.visit(|_| ());
-            println!(
-                "Kill {round}: committing again after {committed:.1?}, output readable after {:.1?}",
-                killed.elapsed()
-            );
+            println!("{what}: committing again after {committed:.1?}, output readable after {:.1?}", killed.elapsed());
+        };
+        (0..rounds).for_each(|_| report("Another replica takes over", kill(start())));
+        let mut only = survivor;
+        for _ in 0..rounds {
+            let killed = kill(only);
+            only = start();
+            report("The only replica restarts on a new volume", killed);
         }
     });
 }

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Mutex;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tonic::codegen::tokio_stream;
 use tonic::transport::Endpoint;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -20,50 +20,6 @@ use crate::support::sidecar::pillion;
 use crate::support::{Setup, Sidecar, kafka, repository, until};
 
 static DEFAULT_PORTS: Mutex<()> = Mutex::new(());
-
-#[test]
-fn offsets_list_shows_the_stock_columns_and_json() {
-    let (input, other) = (kafka().topic("in", 2), kafka().topic("other", 1));
-    input.write(0, ["deleted", "a", "reject it is cursed", "b"]);
-    input.write(1, ["deleted", "c"]);
-    input.delete_records_below(1);
-    let (setup, second) = (Setup::reading(&input).misbehave().printing(), Setup::reading(&other).printing());
-    let sidecar = setup.clone().and(&second).start();
-    input.wait_until_committed(&setup.group, &[2, 2]);
-    sidecar.wait_for_log("halted");
-    other.wait_until_consumed(&second.group);
-
-    let mut rows: Vec<Value> =
-        serde_json::from_slice(&sidecar.list(&["--json", "--group", &setup.group]).stdout).unwrap();
-    assert!(rows[0]["reason"].take().as_str().unwrap().contains("it is cursed"));
-    let row = |partition, log_end, lag, state| {
-        json!({"group": setup.group, "topic": input.name, "partition": partition, "offset": 2, "log_start": 1,
-               "log_end": log_end, "lag": lag, "state": state, "reason": null})
-    };
-    assert_eq!(rows, [row(0, 4, 2, "halted"), row(1, 2, 0, "running")]);
-    assert_eq!(sidecar.offsets().len(), 3);
-
-    let table = String::from_utf8(sidecar.list(&["--topic", &other.name]).stdout).unwrap();
-    let cells: Vec<String> = table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
-    let header = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG STATE".to_owned();
-    assert_eq!(cells, [header, format!("{} {} 0 0 0 0 running", second.group, other.name)]);
-
-    let unknown = sidecar.list(&["--group", "nobody"]);
-    assert_eq!(unknown.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&unknown.stderr).contains(&setup.group));
-}
-
-#[test]
-fn a_replica_lists_the_partitions_of_the_others_too() {
-    let input = kafka().topic("in", 2);
-    (0..2).for_each(|partition| input.write(partition, ["a"]));
-    let setup = Setup::reading(&input).printing();
-    let replicas = [setup.start(), setup.start()];
-    until("they share", || replicas.iter().all(|replica| replica.running_partitions() == 1));
-    input.wait_until_consumed(&setup.group);
-    let elsewhere = replicas[0].offsets().into_iter().find(|row| row["state"] == "elsewhere").unwrap();
-    assert_eq!([&elsewhere["offset"], &elsewhere["lag"]], [1, 0]);
-}
 
 #[test]
 fn offsets_list_says_when_no_sidecar_answers() {
@@ -145,6 +101,8 @@ fn the_demo_filters_orders_and_serves_the_api_until_ctrl_c() {
         let rows: Vec<Value> = serde_json::from_slice(&listed.stdout).unwrap();
         rows.len() == 3 && rows.iter().all(|row| row["offset"].as_i64() > Some(0) && row["lag"].is_i64())
     });
+    let reset = pillion(&["offsets", "reset", "--all-topics", "--shift-by", "-500", "--execute"]).output().unwrap();
+    assert!(reset.status.success(), "{reset:?}");
     demo.signal("INT");
     assert_eq!(demo.exit_code(), Some(0));
     assert_eq!(demo.log(), "");

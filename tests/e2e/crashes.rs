@@ -138,4 +138,5 @@ fn a_damaged_ledger_is_set_aside_and_the_group_decides() {
     assert_eq!(sidecar.printed_values(), ["b"]);
     let kept = fs::read_dir(sidecar.data_dir()).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(kept.filter(|name| name.to_string_lossy().starts_with("ledger-damaged-")).count(), 1);
+    until("the history has it", || sidecar.jumps().iter().any(|entry| entry.contains("the ledger would not open")));
 }

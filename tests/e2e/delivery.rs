@@ -141,7 +141,7 @@ fn a_record_that_the_broker_refuses_halts_its_partition_and_is_not_skipped() {
         let setup = Setup::reading(&input).to(&output).with(format!("sink.guarantee = {guarantee:?}"));
         input.write(0, ["has no key"]);
         let sidecar = setup.start();
-        sidecar.wait_for_log("halted: Kafka refused an output");
+        sidecar.wait_for_log("halted: at offset 0, Kafka refused an output");
         assert_eq!((input.committed(&setup.group), output.read()), (vec![0], vec![]));
     }
 }

@@ -5,9 +5,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use crate::support::broker::signal;
-use crate::support::{Broker, Load, Setup, Sidecar, kafka, until};
-
-const GROUPS_TOOL: &str = "consumer.group.ConsumerGroupCommand";
+use crate::support::{Broker, GROUPS_TOOL, Load, Setup, Sidecar, kafka, until};
 
 /// Returns the replica that is left.
 fn join_and_leave(load: &Load, setup: &Setup) -> Sidecar {

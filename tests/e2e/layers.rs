@@ -7,13 +7,13 @@ use regex::Regex;
 
 use crate::support::repository;
 
-const PURE: &[&str] = &["flow", "lease", "offsets", "partition", "record"];
+const PURE: &[&str] = &["flow", "lease", "offsets", "partition", "record", "steer", "times"];
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["app"],
     &["admin"],
     &["pipeline"],
-    &["ledger", "plugin", "sink"],
+    &["control", "ledger", "plugin", "sink"],
     &["config"],
     &["kafka"],
     &["logging", "memory", "threads"],

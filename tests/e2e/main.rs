@@ -2,11 +2,17 @@
 //! Run with `scripts/test`, which fetches Kafka and builds the plugins first.
 
 mod api;
+mod clients;
 mod crashes;
 mod delivery;
 mod group;
+mod inspection;
 mod layers;
+mod pauses;
 mod plugins;
+mod recovery;
+mod resets;
+mod stalls;
 mod starts;
 mod startup;
 mod support;

@@ -20,7 +20,7 @@ fn halts_only_its_partition(order: &str, limit: &str, expected: &str) {
     assert!(line.contains(&format!("topic {} partition 0 halted: at offset 300, ", input.name)), "{line}");
     assert!(line.contains(expected), "{line}");
     assert!(
-        line.contains(&format!("--topic {}:0 --reset-offsets --execute --to-offset N` with N = 301", input.name)),
+        line.contains(&format!("`pillion offsets skip --group {} --topic {}:0`", setup.group, input.name)),
         "{line}"
     );
 
@@ -90,6 +90,7 @@ fn a_batch_that_is_over_the_output_cap_only_as_a_whole_goes_through() {
     let sidecar = obeyed(|setup| setup.misbehave().with("plugin.max_output = '1MiB'"), &["emit 3 of 100000"; 10]);
     let offsets: Vec<_> = sidecar.printed().iter().map(|line| line["offset"].as_i64().unwrap()).collect();
     assert_eq!(offsets, Vec::from_iter((0..10).flat_map(|offset| [offset; 3])));
+    sidecar.wait_for_log("one at a time, because the plugin returned more than `max_output`");
 }
 
 #[test]

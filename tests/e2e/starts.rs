@@ -1,13 +1,9 @@
 //! Where a partition starts, on a real log. The table itself is tested row by row beside its code.
 
-use crate::support::{Record, Setup, Sidecar, Topic, kafka};
-
-fn numbers(range: std::ops::Range<i32>) -> Vec<String> {
-    range.map(|number| number.to_string()).collect()
-}
+use crate::support::{Record, Setup, Sidecar, Topic, kafka, numbers};
 
 /// A stopped sidecar that has consumed offsets 0 to 4.
-fn stopped_after_five(input: &Topic<'_>, setup: &Setup) -> Sidecar {
+pub fn stopped_after_five(input: &Topic<'_>, setup: &Setup) -> Sidecar {
     input.write(0, numbers(0..5));
     let mut sidecar = setup.start();
     input.wait_until_consumed(&setup.group);
@@ -73,6 +69,10 @@ fn latest_is_committed_at_once_and_does_not_apply_to_added_partitions() {
     let mut values = on_a_new_volume.printed_values();
     values.sort();
     assert_eq!(values, ["added while running", "in a new partition", "while stopped"]);
+    assert_eq!(
+        on_a_new_volume.jumps(),
+        [1, 2].map(|index| format!("{index} null 0 the partition is new to the group"))
+    );
 }
 
 #[test]
@@ -86,6 +86,7 @@ fn records_deleted_before_they_were_read_are_counted_and_stepped_over() {
     input.wait_until_consumed(&setup.group);
     assert_eq!(sidecar.printed_values(), ["8", "9"]);
     sidecar.wait_for_log("going on at offset 8, because 3 offsets from 5 on were deleted before they were read");
+    assert_eq!(sidecar.jumps(), ["0 5 8 3 offsets from 5 on were deleted before they were read"]);
 }
 
 #[test]
@@ -109,8 +110,13 @@ fn an_offset_past_the_log_halts_instead_of_crashing() {
     input.commit(&setup.group, 50, "");
     let mut sidecar = setup.start();
     sidecar.wait_for_log("halted: offset 50 is past the log's end, 1");
-    sidecar.stop();
     assert_eq!((input.committed(&setup.group), sidecar.stdout()), (vec![50], String::new()));
+
+    assert!(sidecar.refusal(1, "pause").contains("reset it first"));
+    sidecar.tell("offsets reset --all-topics --to-earliest --execute", &[]);
+    input.wait_until_consumed(&setup.group);
+    assert_eq!(sidecar.printed_values(), ["a"]);
+    sidecar.stop();
 }
 
 #[test]
@@ -131,6 +137,13 @@ fn a_topic_that_was_created_again_is_read_from_its_start() {
     sidecar.signal("CONT");
     input.wait_until_consumed(&setup.group);
     assert_eq!(output.values(), numbers(0..40));
+
+    // This time the new log is shorter.
+    input.recreate();
+    input.write(0, numbers(40..42));
+    input.wait_until_consumed(&setup.group);
+    assert_eq!(output.values(), numbers(0..42));
+    assert_eq!(sidecar.jumps(), [5, 10, 25].map(|old| format!("0 {old} 0 the topic was deleted and created again")));
 }
 
 #[test]
@@ -150,5 +163,8 @@ fn when_the_group_has_forgotten_the_ledger_is_followed_except_under_transactions
     kafka().delete_group(&setup.group);
     sidecar.restart();
     assert!(sidecar.wait_for_log("halted: the group's commit has expired").contains("N = 5 to trust the ledger"));
-    assert_eq!(output.values(), numbers(0..5));
+    input.write(0, numbers(5..7));
+    sidecar.tell("offsets reset --all-topics --to-offset 5 --execute", &[]);
+    input.wait_until_consumed(&setup.group);
+    assert_eq!(output.values(), numbers(0..7));
 }

@@ -16,10 +16,13 @@ unsafe extern "C" {
 const FIRST_PREOPENED_FD: u32 = 3;
 const MONOTONIC_CLOCK: u64 = 1;
 const HOUR_NANOS: u64 = 3_600_000_000_000;
+const NAP_NANOS: u64 = 30_000_000;
 
 pub fn attempt(what: &str) -> String {
-    match what {
-        "sleep" => poll_oneoff(&[0, 0, MONOTONIC_CLOCK, HOUR_NANOS, 0, 0], &mut [0; 4], 1, &mut 0).to_string(),
+    let sleep = |nanos: u64| poll_oneoff(&[0, 0, MONOTONIC_CLOCK, nanos, 0, 0], &mut [0; 4], 1, &mut 0).to_string();
+    match what.split(' ').next().unwrap_or_default() {
+        "sleep" => sleep(HOUR_NANOS),
+        "nap" => sleep(NAP_NANOS),
         "print" => {
             let line = "printed by the guest\n";
             fd_write(1, &[line.as_ptr() as usize, line.len()], 1, &mut 0).to_string()

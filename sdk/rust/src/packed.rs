@@ -241,7 +241,7 @@ impl Records {
 }
 
 /// A record's headers as `(name, value)`, in order. Names may repeat, and a value may be null.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Headers<'a>(&'a [u8]);
 
 impl Headers<'_> {

@@ -10,11 +10,12 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::{offsets, print};
-use crate::admin::grpc;
+use super::{list, print};
+use crate::admin::service;
 use crate::app::Sidecar;
 use crate::config::{Config, PluginSource};
 use crate::pipeline::Handle;
+use crate::steer::request::Scope;
 use crate::{kafka, threads};
 
 const FILTER: &[u8] = include_bytes!("../../../plugins/filter/filter.wasm");
@@ -22,7 +23,7 @@ const ORDERS_PER_STEP: u64 = 100;
 const STEP: Duration = Duration::from_millis(100);
 const STEPS_PER_SUMMARY: usize = 10;
 
-/// The mock cluster drops offsets that are sent in a transaction, and its classic groups are slow to form.
+/// The mock cluster drops offsets that are sent in a transaction, cannot create topics, and its classic groups are slow to form.
 const CONFIG: &str = r#"
 [kafka]
 brokers = "${BROKERS}"
@@ -31,6 +32,7 @@ properties = { "group.protocol" = "consumer" }
 [[pipeline]]
 group = "paid-orders"
 topics = ["orders"]
+control_topic = false
 plugin = { path = "filter.wasm" }
 sink = { type = "kafka", topic = "paid", guarantee = "at-least-once" }
 "#;
@@ -49,6 +51,7 @@ pub async fn run() -> Result<()> {
         "Orders flow from the topic `orders`, through a WebAssembly filter, to the topic `paid`.\n\
          The broker is an embedded stand-in on {brokers}, and the API is on {listen}.\n\n\
          In another terminal, try:   {program} offsets list\n\
+         To replay some orders:      {program} offsets reset --all-topics --shift-by -500 --execute\n\
          The plugin is:              plugins/filter/src/lib.rs\n\
          On your own Kafka:          {program} run --brokers HOST:9092 --group try --topic NAME\n\n\
          Press Ctrl-C to stop.\n\n"
@@ -85,7 +88,7 @@ impl Shop {
             let (seconds, Self { ordered, paid, last_paid, .. }) = (started.elapsed().as_secs(), &self);
             let mut summary = format!("{seconds} s: {ordered} orders in, {paid} paid out, the latest {last_paid}\n");
             if io::stdout().is_terminal() {
-                summary += &format!("\n{}", offsets::render(&grpc::list(pipelines, "").partitions));
+                summary += &format!("\n{}", list::render(&service::list(pipelines, &Scope::default()).partitions));
                 // Up over the last summary, and clear from there.
                 let erase =
                     format!("{}\x1b[J", "\x1b[A".repeat(mem::replace(&mut drawn_lines, summary.lines().count())));

@@ -1,7 +1,12 @@
 //! The command line.
 
+mod changes;
+mod client;
 mod demo;
-mod offsets;
+mod history;
+mod list;
+mod offset_file;
+mod reset;
 mod table;
 
 use std::io::{self, Write};
@@ -22,15 +27,27 @@ enum Command {
     Demo,
     /// Run the sidecar
     Run(Run),
-    /// Look at a running sidecar's offsets
+    /// Look at a running group's offsets, or move them
     #[command(subcommand)]
     Offsets(Offsets),
+    /// Stop a pipeline, a topic or a partition until it is resumed
+    Pause(changes::Direct),
+    /// Let paused partitions go on, and have halted ones try again
+    Resume(changes::Direct),
 }
 
 #[derive(Subcommand)]
 enum Offsets {
     /// Show each partition's offset, lag and state
-    List(offsets::List),
+    List(list::List),
+    /// Move offsets while the group runs. Previews unless --execute
+    Reset(Box<reset::Reset>),
+    /// Show every jump of an offset: when, why and by whom
+    History(history::History),
+    /// Take a reset back. Previews unless --execute
+    Undo(changes::Undo),
+    /// Step over the record that halted a partition
+    Skip(changes::Direct),
 }
 
 #[derive(Args)]
@@ -38,6 +55,9 @@ struct Run {
     /// The configuration file
     #[arg(long, value_name = "FILE", default_value = "pillion.toml", conflicts_with = "Quick")]
     config: PathBuf,
+    /// Pause each partition that this replica is given, until the first `pillion resume`
+    #[arg(long)]
+    paused: bool,
     #[command(flatten, next_help_heading = "Instead of a file, to print records as JSON lines")]
     quick: Option<Quick>,
 }
@@ -63,7 +83,7 @@ struct Quick {
 pub fn main() -> ! {
     let command = Command::parse();
     logging::init(if matches!(command, Command::Demo) { "error" } else { "info" });
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();
     let outcome = match &runtime {
         Ok(runtime) => runtime.block_on(execute(command)),
         Err(error) => Err(anyhow::anyhow!("cannot start: {error}")),
@@ -76,22 +96,30 @@ pub fn main() -> ! {
 async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Demo => demo::run().await,
-        Command::Run(Run { config, quick }) => {
-            let config = match quick {
+        Command::Run(Run { config, paused, quick }) => {
+            let mut config = match quick {
                 Some(Quick { brokers, group, topic, plugin }) => Config::quick(brokers, group, topic, plugin)?,
                 None => Config::load(&config)?,
             };
+            config.pipelines.iter_mut().for_each(|pipeline| pipeline.start_paused = paused);
             Sidecar::start(config).await?.run().await
         }
         Command::Offsets(Offsets::List(list)) => list.run().await,
+        Command::Offsets(Offsets::Reset(reset)) => reset.run().await,
+        Command::Offsets(Offsets::History(history)) => history.run().await,
+        Command::Offsets(Offsets::Undo(undo)) => undo.run().await,
+        Command::Offsets(Offsets::Skip(skip)) => skip.skip().await,
+        Command::Pause(switch) => switch.pause().await,
+        Command::Resume(switch) => switch.resume().await,
     }
 }
 
 /// A reader that has had enough, such as `head`, is no error.
 fn print(text: &str) -> io::Result<()> {
+    write(text).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+fn write(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
-    }
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
 }

@@ -9,3 +9,8 @@ pub fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = 
     };
     rows.iter().map(line).collect()
 }
+
+/// The stock tools print a dash for what is not known.
+pub fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+}

@@ -10,7 +10,10 @@ use regex::Regex;
 use toml::{Table, Value};
 
 use super::file::{self, File, Guarantee, SinkKind};
-use super::{Config, PipelineConfig, PluginConfig, PluginSource, SinkConfig, Subscription, Topics};
+use super::values::ControlTopic;
+use super::{
+    CONTROL_TOPIC_PREFIX, Config, PipelineConfig, PluginConfig, PluginSource, SinkConfig, Subscription, Topics,
+};
 use crate::flow::batcher::BatchLimits;
 use crate::kafka::Settings;
 
@@ -86,7 +89,7 @@ fn address(key: &str, text: &str) -> Result<SocketAddr, String> {
 
 fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, String> {
     let sink = sink(entry.sink.ok_or("it needs a [pipeline.sink] with a `type`: \"kafka\", \"stdout\" or \"none\"")?)?;
-    let written: Vec<String> = match &sink {
+    let mut written: Vec<String> = match &sink {
         SinkConfig::Kafka { topics, .. } => {
             require!(
                 topics.default.is_some() || entry.plugin.is_some(),
@@ -96,6 +99,12 @@ fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, Stri
         }
         SinkConfig::Stdout | SinkConfig::None => Vec::new(),
     };
+    let control_topic = control_topic(entry.control_topic, &entry.group)?;
+    require!(
+        control_topic.as_ref().is_none_or(|topic| !written.contains(topic)),
+        "`control_topic` is a topic of the sink"
+    );
+    written.extend(control_topic.clone());
     let subscription = match (entry.topics, entry.topic_pattern) {
         (Some(_), Some(_)) => return Err("set `topics` or `topic_pattern`, not both".into()),
         (Some(topics), None) if !topics.0.is_empty() => topic_list(topics.0, &written)?,
@@ -115,9 +124,23 @@ fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, Stri
         subscription,
         first_start: entry.start.0,
         on_out_of_range: entry.on_out_of_range,
+        control_topic,
+        start_paused: false,
         plugin: entry.plugin.map(|entry| plugin(entry, folder)).transpose()?,
         batch: BatchLimits { max_records, max_bytes: max_bytes.0, max_wait: max_wait.0 },
         sink,
+    })
+}
+
+/// Two groups may come to the same name. Keys hold the group, so they can share the topic.
+fn control_topic(setting: Option<ControlTopic>, group: &str) -> Result<Option<String>, String> {
+    Ok(match setting {
+        Some(ControlTopic::Usual(false)) => None,
+        Some(ControlTopic::Named(name)) => topic_name(&name).map(|()| Some(name))?,
+        Some(ControlTopic::Usual(true)) | None => {
+            let legal = group.chars().map(|character| if character.is_ascii_alphanumeric() { character } else { '-' });
+            Some(CONTROL_TOPIC_PREFIX.chars().chain(legal.take(200)).collect())
+        }
     })
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Table;
 
-use super::values::{List, Size, Span, Start};
+use super::values::{ControlTopic, List, Size, Span, Start};
 use crate::offsets::start::OutOfRange;
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7450";
@@ -80,6 +80,7 @@ pub struct Pipeline {
     pub topic_pattern: Option<String>,
     pub start: Start,
     pub on_out_of_range: Option<OutOfRange>,
+    pub control_topic: Option<ControlTopic>,
     pub plugin: Option<Plugin>,
     pub batch: Batch,
     pub sink: Option<Sink>,

@@ -19,6 +19,8 @@ use crate::flow::batcher::BatchLimits;
 use crate::kafka::Settings;
 use crate::offsets::start::{FirstStart, OutOfRange};
 
+const CONTROL_TOPIC_PREFIX: &str = "pillion-control-";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
@@ -40,6 +42,9 @@ pub struct PipelineConfig {
     pub subscription: Subscription,
     pub first_start: FirstStart,
     pub on_out_of_range: Option<OutOfRange>,
+    pub control_topic: Option<String>,
+    /// Set by `run --paused`.
+    pub start_paused: bool,
     pub plugin: Option<PluginConfig>,
     pub batch: BatchLimits,
     pub sink: SinkConfig,
@@ -56,7 +61,8 @@ impl Subscription {
         match self {
             Self::Topics(topics) => topics.iter().any(|name| name == topic),
             Self::Pattern { whole_name, except } => {
-                whole_name.is_match(topic) && !topic.starts_with("__") && !except.iter().any(|name| name == topic)
+                let internal = topic.starts_with("__") || topic.starts_with(CONTROL_TOPIC_PREFIX);
+                whole_name.is_match(topic) && !internal && !except.iter().any(|name| name == topic)
             }
         }
     }

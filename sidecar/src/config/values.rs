@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, civil};
 use serde::Deserialize;
 use toml::Value;
 
 use crate::offsets::start::FirstStart;
+use crate::times;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
@@ -18,9 +17,7 @@ impl TryFrom<Value> for Span {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let parsed = value.as_str().and_then(|text| text.trim().parse::<SignedDuration>().ok());
-        let within_reason = parsed.filter(|span| *span <= SignedDuration::from_hours(24));
-        let span = within_reason.and_then(|span| span.try_into().ok());
+        let span = value.as_str().and_then(times::duration).filter(|span| *span <= Duration::from_hours(24));
         span.map(Self).ok_or_else(|| format!("{value} is not a duration of up to a day, such as \"250ms\" or \"10s\""))
     }
 }
@@ -56,7 +53,7 @@ impl TryFrom<Value> for Start {
             "earliest" => FirstStart::Earliest,
             "latest" => FirstStart::Latest,
             "committed" => FirstStart::Committed,
-            time => FirstStart::Time(instant(time).map(Timestamp::as_millisecond).ok_or_else(|| {
+            time => FirstStart::Time(times::instant(time).ok_or_else(|| {
                 format!(
                     "{value} is not \"earliest\", \"latest\", \"committed\" or a time such as \"2026-05-01T08:00:00Z\""
                 )
@@ -65,9 +62,12 @@ impl TryFrom<Value> for Start {
     }
 }
 
-/// Without a zone it is UTC, as in Kafka's own tools.
-fn instant(text: &str) -> Option<Timestamp> {
-    text.parse().ok().or_else(|| TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
+/// A topic's name, or whether to use the usual one.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a topic's name, or false")]
+pub enum ControlTopic {
+    Usual(bool),
+    Named(String),
 }
 
 /// A list, or one string with commas.

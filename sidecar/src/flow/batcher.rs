@@ -18,7 +18,8 @@ pub struct BatchLimits {
 
 pub struct Batcher {
     limits: BatchLimits,
-    full: VecDeque<Batch>,
+    /// Each with the time that it was opened.
+    full: VecDeque<(Batch, Option<Instant>)>,
     full_weight: usize,
     open: Batch,
     /// When the open batch got its first record, or first moved the position.
@@ -67,19 +68,23 @@ impl Batcher {
         if self.full.is_empty() { self.opened.map(|opened| opened + self.limits.max_wait) } else { Some(now) }
     }
 
+    /// Since when the oldest full batch has been waiting.
+    pub fn full_since(&self) -> Option<Instant> {
+        self.full.front()?.1
+    }
+
     /// The oldest batch, full or not.
     pub fn take(&mut self) -> Option<Batch> {
         if self.full.is_empty() && self.opened.is_some() {
             self.close();
         }
-        self.full.pop_front().inspect(|batch| self.full_weight -= batch.weight())
+        self.full.pop_front().map(|(batch, _)| batch).inspect(|batch| self.full_weight -= batch.weight())
     }
 
     fn close(&mut self) {
         let fresh = Batch { next: self.open.next, ..Batch::default() };
         self.full_weight += self.open.weight();
-        self.full.push_back(mem::replace(&mut self.open, fresh));
-        self.opened = None;
+        self.full.push_back((mem::replace(&mut self.open, fresh), self.opened.take()));
     }
 }
 

@@ -8,10 +8,11 @@ use rdkafka::client::NativeClient;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 
+use super::coordinator::Coordinator;
 use super::member::Inbox;
-use super::raw::admin;
+use super::raw::admin::{self, GroupMember};
 use super::raw::group::{self, Generation};
-use super::{Error, Result};
+use super::{Error, Result, Settings};
 use crate::offsets::origin::TopicShape;
 use crate::offsets::tag::Commit;
 use crate::record::Partition;
@@ -37,12 +38,13 @@ impl<K: Ord, V: Clone> Answers<K, V> {
 #[derive(Clone)]
 pub struct Cluster {
     consumer: Arc<BaseConsumer<Inbox>>,
+    coordinator: Arc<Coordinator>,
     group: Arc<str>,
 }
 
 impl Cluster {
-    pub(super) fn new(consumer: Arc<BaseConsumer<Inbox>>, group: &str) -> Self {
-        Self { consumer, group: group.into() }
+    pub(super) fn new(consumer: Arc<BaseConsumer<Inbox>>, settings: &Settings, group: &str) -> Self {
+        Self { consumer, coordinator: Arc::new(Coordinator::new(settings.clone())), group: group.into() }
     }
 
     pub fn id(&self) -> Option<String> {
@@ -82,19 +84,29 @@ impl Cluster {
 
     /// The group's commits. One that an open transaction may yet replace gives an error.
     pub fn stable_commits(&self, partitions: &[Partition]) -> Answers<Partition, Option<Commit>> {
-        Answers::of(partitions, || admin::list_commits(self.client(), &self.group, partitions, true))
+        self.list_commits(partitions, true)
     }
 
     /// The group's commits, whatever open transactions hold.
     pub fn commits(&self, partitions: &[Partition]) -> Answers<Partition, Option<Commit>> {
-        Answers::of(partitions, || admin::list_commits(self.client(), &self.group, partitions, false))
+        self.list_commits(partitions, false)
     }
 
-    /// The client ids of the group's live members. A broker that cannot describe groups names none.
-    pub fn member_client_ids(&self) -> Result<Vec<String>> {
+    /// The group's live members. A broker that cannot describe groups names none.
+    pub fn members(&self) -> Result<Vec<GroupMember>> {
         use RDKafkaErrorCode::{GroupIdNotFound, UnsupportedFeature};
-        match admin::group_members(self.client(), &self.group) {
+        match self.coordinator.ask(self.client(), |client| admin::group_members(client, &self.group)) {
             Err(error) if matches!(error.code, GroupIdNotFound | UnsupportedFeature) => Ok(Vec::new()),
+            other => other,
+        }
+    }
+
+    /// A compacted topic of one partition. It is no error if it exists.
+    pub fn create_compacted_topic(&self, name: &str) -> Result<()> {
+        // Only closed segments are compacted, and by default one closes at a gigabyte.
+        let settings = [(c"cleanup.policy", c"compact"), (c"segment.bytes", c"8388608")];
+        match admin::create_topic(self.client(), name, &settings) {
+            Err(error) if error.code == RDKafkaErrorCode::TopicAlreadyExists => Ok(()),
             other => other,
         }
     }
@@ -102,6 +114,11 @@ impl Cluster {
     /// `None` while this member is not in the group.
     pub fn generation(&self) -> Option<Generation> {
         group::generation(self.client()).filter(|_| !self.consumer.assignment_lost())
+    }
+
+    fn list_commits(&self, partitions: &[Partition], stable: bool) -> Answers<Partition, Option<Commit>> {
+        let question = |client: &NativeClient| admin::list_commits(client, &self.group, partitions, stable);
+        Answers::of(partitions, || self.coordinator.ask(self.client(), question))
     }
 
     fn offsets(&self, partitions: &[Partition], at: Offset) -> Answers<Partition, i64> {

@@ -26,8 +26,8 @@ pub enum GroupEvent {
         partitions: Vec<Partition>,
         lost: bool,
     },
-    /// The outcome of [`Member::commit`]: the partitions that it went through for.
-    Committed(HashSet<Partition>),
+    /// The outcome of [`Member::commit`]: the partitions that it went through for, and why not for the rest.
+    Committed(HashSet<Partition>, Option<String>),
     /// The client has stopped for good.
     Fatal(String),
 }
@@ -60,9 +60,9 @@ impl ConsumerContext for Inbox {
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
-        let committed =
-            result.inspect_err(|error| debug!("a commit was refused: {error}")).map(|()| accepted(offsets).collect());
-        self.with(|events| events.push(GroupEvent::Committed(committed.unwrap_or_default())));
+        let committed = if result.is_ok() { accepted(offsets).collect() } else { HashSet::new() };
+        let refusal = result.and_then(|()| offsets.elements().iter().try_for_each(|entry| entry.error())).err();
+        self.with(|events| events.push(GroupEvent::Committed(committed, refusal.map(|error| error.to_string()))));
     }
 }
 
@@ -89,7 +89,7 @@ impl Member {
         let mut consumer: BaseConsumer<Inbox> = settings.member(group).create_with_context(Inbox::default())?;
         consumer.set_nonempty_callback(move || bell.ring());
         let consumer = Arc::new(consumer);
-        Ok(Self { cluster: Cluster::new(consumer.clone(), group), consumer })
+        Ok(Self { cluster: Cluster::new(consumer.clone(), settings, group), consumer })
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -2,6 +2,7 @@
 //!
 //! - a [`Member`] is in the group and commits, and its [`Cluster`] answers questions;
 //! - a [`Fetcher`] reads the partitions that it is told to, and knows nothing of the group;
+//! - a [`Peeker`] reads single records' timestamps;
 //! - a [`Producer`] writes.
 //!
 //! Membership and fetching are kept apart because librdkafka takes any change of assignment as the
@@ -9,13 +10,16 @@
 
 mod cluster;
 mod context;
+mod coordinator;
 mod member;
+mod peek;
 #[allow(unsafe_code)]
 mod raw;
 mod settings;
 
 pub use cluster::Cluster;
 pub use member::{GroupEvent, Member};
+pub use peek::Peeker;
 pub use raw::fetch::{Fetched, Fetcher};
 pub use raw::mock::start_mock_broker;
 pub use raw::produce::{Outgoing, Producer};

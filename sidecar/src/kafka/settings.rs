@@ -106,14 +106,19 @@ impl Settings {
         Ok(())
     }
 
-    pub fn brokers(&self) -> &str {
-        &self.brokers
+    /// A copy for a client with a job of its own, whose needs come before the user's properties.
+    pub fn overridden(&self, table: Table) -> Self {
+        let mut copy = self.clone();
+        copy.properties.extend(table.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        copy
     }
 
     /// The largest record that the producer will send.
     pub fn max_message_bytes(&self) -> usize {
         let config = self.producer(None);
-        config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX)
+        let number = |name: &str| config.get(name).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX);
+        // A record that is larger than the queue would wait for room without end.
+        number("message.max.bytes").min(number("queue.buffering.max.kbytes").saturating_mul(1024))
     }
 
     pub(super) fn member(&self, group: &str) -> ClientConfig {
@@ -159,5 +164,12 @@ impl Settings {
         }
         config.set("bootstrap.servers", &self.brokers);
         config
+    }
+}
+
+#[cfg(test)]
+impl Settings {
+    pub fn brokers(&self) -> &str {
+        &self.brokers
     }
 }

@@ -1,22 +1,13 @@
 //! The ledger's keys and values, format 1. `docs/architecture.md` describes it.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::offsets::checkpoint::{Checkpoint, Jump};
+use crate::offsets::checkpoint::{Checkpoint, Jump, MAX_HISTORY};
 use crate::record::Partition;
 
 pub const FORMAT: &str = "1";
 pub const FORMAT_KEY: &str = "format";
 pub const REPLICA_KEY: &str = "replica";
-
-const MAX_HISTORY: usize = 32;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PastJump {
-    pub at_ms: i64,
-    #[serde(flatten)]
-    pub jump: Jump,
-}
 
 // A topic's name holds no slash, so the group, which may, goes last.
 pub fn offset_key(group: &str, partition: &Partition) -> String {
@@ -35,9 +26,14 @@ pub fn checkpoint(bytes: &[u8]) -> serde_json::Result<Checkpoint> {
     serde_json::from_slice(bytes)
 }
 
+/// Oldest first. One that cannot be read counts as lost.
+pub fn history(stored: Option<&[u8]>) -> Vec<Jump> {
+    stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default()
+}
+
 /// The stored history with one more jump. The oldest make room.
-pub fn extend_history(stored: Option<&[u8]>, latest: PastJump) -> Vec<u8> {
-    let mut history: Vec<PastJump> = stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
+pub fn extend_history(stored: Option<&[u8]>, latest: Jump) -> Vec<u8> {
+    let mut history = history(stored);
     history.push(latest);
     encode(&&history[history.len().saturating_sub(MAX_HISTORY)..])
 }
@@ -46,17 +42,19 @@ pub fn extend_history(stored: Option<&[u8]>, latest: PastJump) -> Vec<u8> {
 mod tests {
     use super::*;
     use crate::offsets::checkpoint::{ClaimId, LogId, TopicId};
+    use crate::offsets::order::{Revision, Steering};
     use crate::offsets::origin::Origin;
     use crate::record::Position;
 
     #[test]
     fn format_1_is_read_and_written() {
-        let stored = r#"{"position":{"offset":42,"epoch":3},"claim":7,"log":{"cluster":"home","topic":"00000000-0000-0000-0000-000000000009"},"origin":{"started_ms":5,"partitions":12,"layout":99}}"#;
+        let stored = r#"{"position":{"offset":42,"epoch":3},"claim":7,"log":{"cluster":"home","topic":"00000000-0000-0000-0000-000000000009"},"origin":{"started_ms":5,"partitions":12,"layout":99},"steering":{"revision":8,"paused":true}}"#;
         let expected = Checkpoint {
             position: Position { offset: 42, epoch: Some(3) },
             claim: ClaimId(7),
             log: LogId { cluster: Some("home".into()), topic: Some(TopicId::from_u128(9)) },
             origin: Origin { started_ms: 5, partitions: 12, layout: 99 },
+            steering: Steering { revision: Revision(8), paused: true },
         };
         assert_eq!(checkpoint(stored.as_bytes()).unwrap(), expected);
         assert_eq!(encode(&expected), stored.as_bytes());
@@ -65,10 +63,10 @@ mod tests {
 
     #[test]
     fn history_keeps_the_latest_jumps() {
-        let jump = |to| PastJump { at_ms: 1, jump: Jump { from: None, to, cause: "why".into() } };
+        let jump = |to| Jump { id: 2, at_ms: 1, to, cause: "why".into(), ..Jump::default() };
         let first = extend_history(None, jump(0));
-        assert_eq!(first, br#"[{"at_ms":1,"from":null,"to":0,"cause":"why"}]"#);
+        assert_eq!(first, br#"[{"id":2,"at_ms":1,"topic":null,"from":null,"to":0,"cause":"why","by":null}]"#);
         let stored = (1..100).fold(first, |stored, to| extend_history(Some(&stored), jump(to)));
-        assert_eq!(serde_json::from_slice::<Vec<PastJump>>(&stored).unwrap(), (68..100).map(jump).collect::<Vec<_>>());
+        assert_eq!(history(Some(&stored)), (68..100).map(jump).collect::<Vec<_>>());
     }
 }

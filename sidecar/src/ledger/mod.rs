@@ -6,20 +6,22 @@ mod codec;
 mod db;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use db::Db;
 pub use db::OpenError;
-use tracing::warn;
+use tracing::{info, warn};
 
-use crate::logging::Trouble;
 use crate::offsets::checkpoint::{Checkpoint, Jump};
 use crate::record::Partition;
+use crate::steer::board::Incident;
 use crate::threads;
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a ledger that could not be written is left alone.
+const REST: Duration = Duration::from_secs(2);
 
 pub struct Entry {
     pub partition: Partition,
@@ -40,15 +42,37 @@ pub struct Write {
 pub struct Ledger {
     db: Arc<Db>,
     writes: Sender<Write>,
+    latest_incident: LatestIncident,
+}
+
+#[derive(Clone, Default)]
+struct LatestIncident(Arc<Mutex<Option<Incident>>>);
+
+impl LatestIncident {
+    fn report(&self, text: String) {
+        warn!("{text}");
+        let at_ms = jiff::Timestamp::now().as_millisecond();
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Incident { at_ms, text });
+    }
 }
 
 impl Ledger {
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
-        let db = Arc::new(Db::open(folder)?);
+        let latest_incident = LatestIncident::default();
+        let db = Arc::new(Db::open(folder, |text| latest_incident.report(text))?);
         let (writes, inbox) = crossbeam_channel::unbounded();
-        let writer = db.clone();
-        threads::spawn("ledger", move || write_all(&writer, &inbox));
-        Ok(Self { db, writes })
+        let (writer, incident) = (db.clone(), latest_incident.clone());
+        threads::spawn("ledger", move || write_all(&writer, &inbox, &incident));
+        Ok(Self { db, writes, latest_incident })
+    }
+
+    pub fn latest_incident(&self) -> Option<Incident> {
+        self.latest_incident.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Oldest first.
+    pub fn history(&self, group: &str, partition: &Partition) -> Vec<Jump> {
+        self.db.history(group, partition)
     }
 
     /// A random id that lasts as long as the data folder does.
@@ -67,8 +91,8 @@ impl Ledger {
     }
 }
 
-fn write_all(db: &Db, inbox: &Receiver<Write>) {
-    let (mut earliest, mut trouble) = (Instant::now(), Trouble::default());
+fn write_all(db: &Db, inbox: &Receiver<Write>, incident: &LatestIncident) {
+    let (mut earliest, mut failed) = (Instant::now(), None::<Instant>);
     while let Ok(first) = inbox.recv() {
         let mut writes = vec![first];
         while writes.last().is_some_and(|write| !write.urgent)
@@ -79,13 +103,18 @@ fn write_all(db: &Db, inbox: &Receiver<Write>) {
         }
         writes.extend(inbox.try_iter());
 
-        let written =
-            db.write(writes.iter().flat_map(|write| write.entries.iter().map(|entry| (&*write.group, entry))));
-        trouble.set(
-            written
-                .err()
-                .map(|error| format!("the ledger cannot be written, so only the group keeps offsets: {error}")),
-        );
+        if failed.is_none_or(|failed| failed.elapsed() >= REST) {
+            let entries = writes.iter().flat_map(|write| write.entries.iter().map(|entry| (&*write.group, entry)));
+            let written = db.write(entries);
+            match (&written, failed) {
+                (Err(error), None) => {
+                    incident.report(format!("the ledger cannot be written, so only the group keeps offsets: {error}"));
+                }
+                (Ok(()), Some(_)) => info!("the ledger can be written again"),
+                _ => {}
+            }
+            failed = written.is_err().then(Instant::now);
+        }
         earliest = Instant::now() + FLUSH_INTERVAL;
         for write in writes {
             (write.done)(write.entries);

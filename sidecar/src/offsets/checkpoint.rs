@@ -1,10 +1,13 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::order::{Author, Steering};
 use super::origin::Origin;
 use crate::record::Position;
 
 /// Names one unbroken run through a partition. Within a claim, offsets only rise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClaimId(pub u64);
 
 /// Tells a topic from an earlier one of the same name.
@@ -32,18 +35,29 @@ impl LogId {
 }
 
 /// A position, with all that is needed to judge it later.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub position: Position,
     pub claim: ClaimId,
     pub log: LogId,
     pub origin: Origin,
+    pub steering: Steering,
 }
 
+/// How many of a partition's jumps are kept.
+pub const MAX_HISTORY: usize = 32;
+
 /// A move of the offset that processing did not make.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Jump {
+    /// The same for each attempt at the same jump.
+    pub id: u64,
+    pub at_ms: i64,
+    /// The topic that `to` counts in.
+    pub topic: Option<TopicId>,
     pub from: Option<i64>,
     pub to: i64,
     pub cause: String,
+    /// `None` if the sidecar made it by itself.
+    pub by: Option<Arc<Author>>,
 }

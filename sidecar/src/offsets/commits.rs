@@ -62,12 +62,11 @@ impl CommitQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::offsets::checkpoint::ClaimId;
     use crate::record::Position;
 
     fn add(queue: &mut CommitQueue, index: i32, offset: i64, urgent: bool) {
-        let (position, log, origin) = (Position::at(offset), Default::default(), Default::default());
-        queue.add(Partition::new("t", index), Checkpoint { position, claim: ClaimId(1), log, origin }, urgent);
+        let checkpoint = Checkpoint { position: Position::at(offset), ..Checkpoint::default() };
+        queue.add(Partition::new("t", index), checkpoint, urgent);
     }
 
     fn begin(queue: &mut CommitQueue, now: Instant) -> Vec<i64> {

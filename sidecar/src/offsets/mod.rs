@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod checkpoint;
 pub mod commits;
+pub mod order;
 pub mod origin;
 pub mod start;
 pub mod tag;

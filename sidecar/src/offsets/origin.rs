@@ -55,13 +55,8 @@ pub fn origins(
     current: &Layout,
     now_ms: i64,
 ) -> BTreeMap<Arc<str>, Origin> {
-    let tagged: BTreeMap<&str, Origin> = commits
-        .iter()
-        .filter_map(|(partition, commit)| match commit {
-            Commit::Tagged(checkpoint) => Some((&*partition.topic, checkpoint.origin)),
-            Commit::Untagged(_) => None,
-        })
-        .collect();
+    let tagged: BTreeMap<&str, Origin> =
+        commits.iter().filter_map(|(partition, commit)| Some((&*partition.topic, commit.tagged()?.origin))).collect();
     let nothing = Layout::default();
     let (group, at_first_start) = match tagged.values().next() {
         Some(&origin) if origin.layout == current.fingerprint() => (origin, current),
@@ -83,7 +78,7 @@ pub fn origins(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::offsets::checkpoint::{Checkpoint, ClaimId, LogId};
+    use crate::offsets::checkpoint::Checkpoint;
     use crate::record::Position;
 
     fn layout(topics: &[(&str, u128, i32)]) -> Layout {
@@ -98,10 +93,7 @@ mod tests {
 
     fn first_commit(layout: &Layout) -> (&'static str, Commit) {
         let origin = origins(&BTreeMap::new(), layout, layout, 1)["a"];
-        (
-            "a",
-            Commit::Tagged(Checkpoint { position: Position::at(0), claim: ClaimId(1), log: LogId::default(), origin }),
-        )
+        ("a", Commit::Tagged(Checkpoint { origin, ..Checkpoint::default() }))
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Checkpoint, ClaimId, LogId, TopicId};
+use super::order::{Revision, Steering};
 use super::origin::Origin;
 use crate::record::Position;
 
@@ -23,6 +24,10 @@ struct Tag {
     partitions: i32,
     #[serde(rename = "l")]
     layout: u32,
+    #[serde(rename = "r")]
+    revision: Revision,
+    #[serde(rename = "p")]
+    paused: bool,
 }
 
 /// What the group has committed for a partition.
@@ -43,8 +48,16 @@ impl Commit {
                 claim: tag.claim,
                 log: LogId { cluster: None, topic: tag.topic },
                 origin: Origin { started_ms: tag.started_ms, partitions: tag.partitions, layout: tag.layout },
+                steering: Steering { revision: tag.revision, paused: tag.paused },
             }),
             _ => Self::Untagged(position),
+        }
+    }
+
+    pub fn tagged(&self) -> Option<&Checkpoint> {
+        match self {
+            Self::Tagged(checkpoint) => Some(checkpoint),
+            Self::Untagged(_) => None,
         }
     }
 
@@ -60,15 +73,16 @@ impl Commit {
 pub fn write(checkpoint: &Checkpoint) -> String {
     let Origin { started_ms, partitions, layout } = checkpoint.origin;
     let (claim, offset, topic) = (checkpoint.claim, checkpoint.position.offset, checkpoint.log.topic);
-    let json = serde_json::to_string(&Tag { claim, offset, topic, started_ms, partitions, layout });
-    format!("{PREFIX}{}", json.expect("a tag holds only numbers and an id"))
+    let Steering { revision, paused } = checkpoint.steering;
+    let json = serde_json::to_string(&Tag { claim, offset, topic, started_ms, partitions, layout, revision, paused });
+    format!("{PREFIX}{}", json.expect("a tag holds only numbers, a flag and an id"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const VERSION_1: &str = r#"pillion1{"c":18446744073709551615,"o":42,"t":"00000000-0000-0000-0000-000000000007","s":1700000000000,"n":12,"l":99}"#;
+    const VERSION_1: &str = r#"pillion1{"c":18446744073709551615,"o":42,"t":"00000000-0000-0000-0000-000000000007","s":1700000000000,"n":12,"l":99,"r":5,"p":true}"#;
 
     #[test]
     fn version_1_is_read_and_written() {
@@ -77,6 +91,7 @@ mod tests {
             claim: ClaimId(u64::MAX),
             log: LogId { cluster: None, topic: Some(TopicId::from_u128(7)) },
             origin: Origin { started_ms: 1_700_000_000_000, partitions: 12, layout: 99 },
+            steering: Steering { revision: Revision(5), paused: true },
         };
         assert_eq!(write(&checkpoint), VERSION_1);
         assert_eq!(Commit::read(Position::at(42), VERSION_1.as_bytes()), Commit::Tagged(checkpoint));

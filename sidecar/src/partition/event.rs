@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::offsets::checkpoint::{Checkpoint, ClaimId, Jump};
-use crate::offsets::start::{Decision, Halt};
+use crate::offsets::order::Order;
+use crate::offsets::start::{Brief, Decision, Finding, Halt};
 use crate::record::Position;
 
 #[derive(Clone, Debug)]
@@ -16,8 +17,12 @@ pub enum Event {
     Lost,
     /// A batch went to a worker.
     Dispatched,
+    /// Its backlog has long been taking the room that other partitions need.
+    Crowding,
     /// Reading cannot go on from where it is.
     Interrupted(Interruption),
+    /// Heard only while [`Machine::open_to_orders`](super::Machine::open_to_orders) names the revision that it follows.
+    Ordered(Order),
     /// The outcome of work that was started under a claim.
     Report(ClaimId, Report),
 }
@@ -25,8 +30,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interruption {
     pub cause: String,
-    /// The log is no longer the one that was read, though the offset may still be within it.
-    pub diverged: bool,
+    pub finding: Option<Finding>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,8 +50,13 @@ pub enum Report {
     Released,
     /// What the sink had not yet reported durable is lost, or its fate is unknown.
     Voided(String),
-    /// Like `Voided`, but trying again cannot help.
-    Refused(String),
+    /// Like `Voided`, because the sink will never take some output. It may be this claim's, of a record below `below`.
+    Refused {
+        reason: String,
+        below: i64,
+        /// The source of the last output that it was given.
+        source: i64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +77,7 @@ pub enum Action {
     /// Begin this claim with the sink.
     Open(ClaimId),
     /// Gather the facts, beside the sink's row, and choose the start.
-    Survey(Option<Checkpoint>),
+    Survey(Option<Checkpoint>, Brief),
     /// Give the sink the outputs in hand, if any, as a unit that ends here.
     Deliver(Checkpoint),
     Store {

@@ -1,13 +1,14 @@
 //! One partition's life, as a pure state machine: events and the time go in, actions come out.
 //!
 //! ```text
-//!      assigned --> claiming --> running --> draining --> gone
-//!                    |    ^                    |   |
-//!                    |    +--------------------+   v
-//!                    +------------------------> halted
+//!      assigned --> claiming --> running or paused --> draining --> gone
+//!                    |    ^                              |   |
+//!                    |    +------------------------------+   v
+//!                    +<----------------------------------> halted
 //! ```
 
 mod event;
+mod narrowing;
 mod progress;
 
 use std::mem;
@@ -15,10 +16,13 @@ use std::time::{Duration, Instant};
 
 pub use event::{Action, BatchEnd, Event, Interruption, Report};
 use fastrand::Rng;
+use narrowing::Narrowing;
 use progress::Progress;
+use serde::{Deserialize, Serialize};
 
 use crate::offsets::checkpoint::{ClaimId, LogId};
-use crate::offsets::start::{Decision, Halt};
+use crate::offsets::order::{Order, Revision};
+use crate::offsets::start::{Brief, Decision, Finding, Halt};
 use crate::record::Position;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -32,6 +36,7 @@ const SLOW_BATCH: Duration = Duration::from_secs(1);
 enum State {
     Claiming(Step),
     Running(Work),
+    Paused,
     Draining { then: Then, released: bool },
     Halted(Halt),
     Gone,
@@ -60,13 +65,25 @@ enum Then {
 }
 
 /// A partition's state as an operator sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Phase {
     Claiming,
     Running,
+    Paused,
     Draining,
     Halted,
     Gone,
+}
+
+/// What the latest choice of a start found.
+#[derive(Debug)]
+pub struct Standing {
+    pub revision: Revision,
+    pub log: LogId,
+    /// If not, it halted without a start, and has committed nothing.
+    pub started: bool,
+    probing: bool,
 }
 
 #[derive(Debug)]
@@ -79,15 +96,19 @@ pub struct Machine {
     /// What has kept it from making progress, and how many times running.
     trouble: Option<String>,
     failures: u32,
-    diverged: Option<String>,
+    /// Holds until a claim is recorded.
+    brief: Brief,
+    standing: Option<Standing>,
+    narrowing: Option<Narrowing>,
     transactional: bool,
     rng: Rng,
     actions: Vec<Action>,
 }
 
 impl Machine {
-    /// A newly assigned partition, which claims at its first [`Event::Tick`].
-    pub fn new(transactional: bool, seed: u64, now: Instant) -> Self {
+    /// A newly assigned partition, which claims at its first [`Event::Tick`]. With `hold`, it starts paused.
+    pub fn new(transactional: bool, hold: bool, seed: u64, now: Instant) -> Self {
+        let mut rng = Rng::with_seed(seed);
         Self {
             state: State::Claiming(Step::Waiting { until: now }),
             claim: None,
@@ -95,9 +116,11 @@ impl Machine {
             fetching: false,
             trouble: None,
             failures: 0,
-            diverged: None,
+            brief: Brief { fresh: Revision(rng.u64(..)), hold, ..Brief::default() },
+            standing: None,
+            narrowing: None,
             transactional,
-            rng: Rng::with_seed(seed),
+            rng,
             actions: Vec::new(),
         }
     }
@@ -108,13 +131,22 @@ impl Machine {
             Event::Revoked { deadline } => self.drain(Then::Leave { deadline }),
             Event::Lost => self.end_claim(State::Gone),
             Event::Dispatched if self.wants_batch() => self.state = State::Running(Work::Busy { since: now }),
-            Event::Interrupted(Interruption { cause, diverged }) if matches!(self.state, State::Running(_)) => {
-                self.diverged = diverged.then(|| cause.clone());
-                self.note_trouble(cause);
-                self.drain(Then::Claim);
+            Event::Crowding if matches!(self.state, State::Running(Work::Busy { .. })) => self.stop_fetch(),
+            Event::Interrupted(Interruption { cause, finding }) if self.is_settled() => {
+                let probing = self.standing.as_ref().is_some_and(|standing| standing.probing);
+                self.brief.finding = finding.or(probing.then_some(Finding::Short));
+                // The next claim usually finds the cause, and puts it better.
+                if self.failures > 0 && self.brief.finding.is_none() {
+                    self.note_trouble(cause);
+                }
+                self.claim_again(now);
+            }
+            Event::Ordered(order) if self.takes(&order) => {
+                (self.brief.order, self.failures, self.narrowing) = (Some(order), 0, None);
+                self.claim_again(now);
             }
             Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
-            Event::Dispatched | Event::Interrupted(_) | Event::Report(..) => {}
+            Event::Dispatched | Event::Crowding | Event::Interrupted(_) | Event::Ordered(_) | Event::Report(..) => {}
         }
         self.finish_draining(now);
         mem::take(&mut self.actions)
@@ -128,6 +160,7 @@ impl Machine {
         match self.state {
             State::Claiming(_) => Phase::Claiming,
             State::Running(_) => Phase::Running,
+            State::Paused => Phase::Paused,
             State::Draining { .. } => Phase::Draining,
             State::Halted(_) => Phase::Halted,
             State::Gone => Phase::Gone,
@@ -138,9 +171,22 @@ impl Machine {
         self.progress.as_ref()?.durable()
     }
 
-    /// The log that it is reading.
-    pub fn log(&self) -> Option<&LogId> {
-        Some(&self.progress.as_ref()?.delivered().log)
+    pub fn awaits_sink(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.durable() != Some(progress.delivered().position))
+    }
+
+    /// While it looks for a refused record: how many a batch may hold. Each is then committed by itself.
+    pub fn narrowed_to(&self) -> Option<usize> {
+        self.narrowing.map(|narrowing| narrowing.records)
+    }
+
+    pub fn standing(&self) -> Option<&Standing> {
+        self.standing.as_ref()
+    }
+
+    /// The revision that an order must follow, while it can take one.
+    pub fn open_to_orders(&self) -> Option<Revision> {
+        self.standing().filter(|_| self.is_settled()).map(|standing| standing.revision)
     }
 
     pub fn halt(&self) -> Option<&Halt> {
@@ -152,6 +198,19 @@ impl Machine {
 
     pub fn trouble(&self) -> Option<&str> {
         self.trouble.as_deref()
+    }
+
+    fn is_settled(&self) -> bool {
+        matches!(self.state, State::Running(_) | State::Paused | State::Halted(_))
+    }
+
+    /// An order that is still in the brief has been tried, and led to a halt.
+    fn takes(&self, order: &Order) -> bool {
+        self.open_to_orders() == Some(order.after) && self.brief.order.as_ref() != Some(order)
+    }
+
+    fn claim_again(&mut self, now: Instant) {
+        if self.progress.is_some() { self.drain(Then::Claim) } else { self.proceed(Then::Claim, now) }
     }
 
     fn on_tick(&mut self, now: Instant) {
@@ -171,11 +230,12 @@ impl Machine {
         match (report, &mut self.state, &mut self.progress) {
             (Report::Opened(row), State::Claiming(step @ Step::Opening), _) => {
                 *step = Step::Surveying;
-                self.actions.push(Action::Survey(row));
+                self.actions.push(Action::Survey(row, self.brief.clone()));
             }
             (Report::Decided(decision), State::Claiming(Step::Surveying), _) => self.on_decided(claim, decision, now),
             (Report::Processed { next, end }, State::Running(Work::Busy { .. }), Some(progress)) => {
                 self.actions.extend(progress.deliver(next));
+                self.standing.iter_mut().for_each(|standing| standing.probing = false);
                 self.on_batch_end(next, end, now);
             }
             (Report::Durable(position), _, Some(progress)) => {
@@ -184,13 +244,19 @@ impl Machine {
                     (self.trouble, self.failures) = (None, 0);
                 }
                 self.actions.push(progress.on_durable(position, self.transactional));
+                if matches!(self.state, State::Running(_))
+                    && self.narrowing.take_if(|it| it.is_over(position)).is_some()
+                {
+                    self.drain(Then::Claim);
+                }
             }
             (Report::Committed(position), _, Some(progress)) => self.actions.extend(progress.on_committed(position)),
             (Report::Stored(position), state, Some(progress)) => {
                 self.actions.extend(progress.on_stored(position));
                 if matches!(state, State::Claiming(Step::Recording)) {
                     self.trouble = None;
-                    self.run();
+                    self.brief = Brief { fresh: Revision(self.rng.u64(..)), ..Brief::default() };
+                    if progress.delivered().steering.paused { self.state = State::Paused } else { self.run() }
                 }
             }
             (Report::Released, State::Draining { released, .. }, _) => *released = true,
@@ -199,7 +265,15 @@ impl Machine {
                 // Even a partition that was about to halt claims again: the records before the bad one are lost.
                 self.abandon(Then::Claim);
             }
-            (Report::Refused(reason), _, Some(_)) => self.abandon(Then::Halt(Halt { reason, resets: Vec::new() })),
+            (Report::Refused { reason, below, source }, _, Some(progress)) => {
+                let from = progress.durable().map_or(0, |durable| durable.offset);
+                (self.narrowing, self.failures) = (Narrowing::after_refusal(self.narrowing, from..below), 0);
+                if self.narrowing.is_some() {
+                    self.note_trouble(format!("looking for the record at fault, because {reason}"));
+                    return self.abandon(Then::Claim);
+                }
+                self.abandon(Then::Halt(Halt::at_record(source, &reason)));
+            }
             _ => {}
         }
     }
@@ -210,17 +284,17 @@ impl Machine {
                 self.note_trouble(cause);
                 self.proceed(Then::Claim, now);
             }
-            Decision::Halt(halt) => self.proceed(Then::Halt(halt), now),
-            Decision::Start(start) => match self.diverged.take() {
-                Some(reason) if start.jump.is_none() => {
-                    self.proceed(Then::Halt(Halt { reason, resets: Vec::new() }), now);
-                }
-                _ => {
-                    let progress = self.progress.insert(Progress::new(claim, start));
-                    self.actions.push(Action::Deliver(progress.delivered().clone()));
-                    self.state = State::Claiming(Step::Recording);
-                }
-            },
+            Decision::Halt(halt, revision, log) => {
+                self.standing = Some(Standing { revision, log, started: false, probing: false });
+                self.proceed(Then::Halt(halt), now);
+            }
+            Decision::Start(start) => {
+                let (revision, log) = (start.steering.revision, start.log.clone());
+                self.standing = Some(Standing { revision, log, started: true, probing: start.probing });
+                let progress = self.progress.insert(Progress::new(claim, start));
+                self.actions.push(Action::Deliver(progress.delivered().clone()));
+                self.state = State::Claiming(Step::Recording);
+            }
         }
     }
 
@@ -235,10 +309,7 @@ impl Machine {
                 let until = now + self.backoff(MAX_PLUGIN_BACKOFF).max(after);
                 self.state = State::Running(Work::BackingOff { until });
             }
-            BatchEnd::Fault(cause) => self.drain(Then::Halt(Halt {
-                reason: format!("at offset {}, {cause}", next.offset),
-                resets: vec![("skip that record", Position::after(next.offset, None).offset)],
-            })),
+            BatchEnd::Fault(cause) => self.drain(Then::Halt(Halt::at_record(next.offset, &cause))),
         }
     }
 

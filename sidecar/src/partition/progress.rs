@@ -22,8 +22,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(claim: ClaimId, Start { position, log, origin, jump }: Start) -> Self {
-        let delivered = Checkpoint { position, claim, log, origin };
+    pub fn new(claim: ClaimId, Start { position, log, origin, steering, jump, .. }: Start) -> Self {
+        let delivered = Checkpoint { position, claim, log, origin, steering };
         Self { delivered, jump, durable: None, stored: None, committed: None, urgent: false }
     }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::*;
 use crate::offsets::checkpoint::Checkpoint;
+use crate::offsets::order::Change;
 use crate::offsets::origin::Origin;
 use crate::offsets::start::{Facts, Policy, choose};
 use crate::offsets::tag::Commit;
@@ -16,7 +17,7 @@ struct Backlog {
     sink: VecDeque<(ClaimId, Action, Vec<i64>)>,
     ledger: VecDeque<Checkpoint>,
     group: VecDeque<Checkpoint>,
-    surveys: VecDeque<ClaimId>,
+    surveys: VecDeque<(ClaimId, Brief)>,
     batches: Vec<(ClaimId, i64)>,
 }
 
@@ -37,6 +38,8 @@ struct World {
     written_below: i64,
     group: Option<Checkpoint>,
     ledger: Option<Checkpoint>,
+    /// Offered again and again, as the control topic would.
+    order: Option<Order>,
 }
 
 impl World {
@@ -45,7 +48,7 @@ impl World {
         let transactional = rng.bool();
         Self {
             poison: (rng.u8(..4) == 0).then(|| rng.i64(0..LOG_END)),
-            machine: Machine::new(transactional, rng.u64(..), now),
+            machine: Machine::new(transactional, false, rng.u64(..), now),
             faults: true,
             backlog: Backlog::default(),
             lease: None,
@@ -56,6 +59,7 @@ impl World {
             written_below: 0,
             group: None,
             ledger: None,
+            order: None,
             rng,
             now,
             transactional,
@@ -81,7 +85,7 @@ impl World {
                 Action::Deliver(_) | Action::Release => {
                     self.backlog.sink.push_back((claim.unwrap(), action, mem::take(&mut self.in_hand)));
                 }
-                Action::Survey(_) => self.backlog.surveys.push_back(claim.unwrap()),
+                Action::Survey(_, brief) => self.backlog.surveys.push_back((claim.unwrap(), brief)),
                 Action::Store { checkpoint, .. } => self.backlog.ledger.push_back(checkpoint),
                 Action::Commit { checkpoint, .. } => {
                     assert!(!self.transactional, "a plain commit beside transactions");
@@ -129,18 +133,19 @@ impl World {
             _ => {
                 self.now += Duration::from_millis(self.rng.u64(..400));
                 self.step(Event::Tick);
+                self.order.clone().into_iter().for_each(|order| self.step(Event::Ordered(order)));
             }
         }
         if self.machine.phase() == Phase::Gone {
             assert!(!self.fetching && self.lease.is_none(), "gone, but still at work");
-            self.machine = Machine::new(self.transactional, self.rng.u64(..), self.now);
+            self.machine = Machine::new(self.transactional, false, self.rng.u64(..), self.now);
         }
     }
 
     fn disturb(&mut self) {
         match self.rng.u8(..4) {
             0 => self.step(Event::Lost),
-            1 => self.step(Event::Interrupted(Interruption { cause: "fetch failed".into(), diverged: false })),
+            1 => self.step(Event::Interrupted(Interruption { cause: "fetch failed".into(), finding: None })),
             2 => {
                 let deadline = self.now + Duration::from_millis(self.rng.u64(..5000));
                 self.step(Event::Revoked { deadline });
@@ -148,7 +153,7 @@ impl World {
             _crash => {
                 (self.backlog, self.lease, self.fetching) = (Backlog::default(), None, false);
                 self.ledger = self.ledger.take().filter(|_| self.rng.bool());
-                self.machine = Machine::new(self.transactional, self.rng.u64(..), self.now);
+                self.machine = Machine::new(self.transactional, false, self.rng.u64(..), self.now);
             }
         }
     }
@@ -182,8 +187,9 @@ impl World {
     }
 
     fn serve_survey(&mut self) {
-        let Some(claim) = self.backlog.surveys.pop_front() else { return };
+        let Some((claim, brief)) = self.backlog.surveys.pop_front() else { return };
         let facts = Facts {
+            brief,
             group: self.group.clone().map(Commit::Tagged),
             ledger: self.ledger.clone(),
             log_end: LOG_END,
@@ -261,10 +267,63 @@ fn a_revocation_ends_at_its_deadline_though_nothing_answers() {
     assert_eq!(machine.phase(), Phase::Gone);
 }
 
+impl World {
+    fn give(&mut self, change: Change) {
+        let (after, becomes) = (self.group.as_ref().unwrap().steering.revision, Revision(self.rng.u64(..)));
+        let (cause, author) = ("asked".into(), Default::default());
+        self.order = Some(Order { after, becomes, change, expected: None, at_ms: 0, cause, author });
+    }
+
+    /// Acts until the group's commit shows the order.
+    fn await_order(&mut self) {
+        let becomes = self.order.as_ref().unwrap().becomes;
+        let shown = (0..100_000).any(|_| {
+            self.act();
+            self.group.as_ref().unwrap().steering.revision == becomes
+        });
+        assert!(shown, "the order was never applied");
+    }
+}
+
 #[test]
-fn a_diverged_log_halts() {
+fn through_crashes_a_reset_applies_once_and_nothing_older_follows_it() {
+    for seed in 0..500 {
+        let mut world = World { faults: true, ..running(seed) };
+        world.give(Change::Seek(0));
+        world.await_order();
+        world.output.clear();
+        (0..600).for_each(|_| world.act());
+        world.faults = false;
+        (0..1500).for_each(|_| world.act());
+        if world.transactional {
+            assert_eq!(world.output, (0..LOG_END).collect::<Vec<_>>(), "seed {seed}");
+        }
+        assert_eq!((world.output[0], world.group.unwrap().position.offset), (0, LOG_END), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_pause_outlives_crashes_until_a_resume() {
+    for seed in 0..300 {
+        let mut world = World { faults: true, ..running(seed) };
+        world.give(Change::Pause);
+        world.await_order();
+        let before = world.output.len();
+        (0..600).for_each(|_| world.act());
+        assert_eq!(world.output.len(), before, "seed {seed}");
+        world.faults = false;
+        world.give(Change::Resume);
+        (0..2000).for_each(|_| world.act());
+        assert_eq!(world.group.unwrap().position.offset, LOG_END, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_diverged_log_is_read_again_from_there() {
     let mut world = running(1);
-    world.step(Event::Interrupted(Interruption { cause: "the log was truncated".into(), diverged: true }));
-    (0..500).for_each(|_| world.act());
-    assert_eq!(world.machine.halt().unwrap().reason, "the log was truncated");
+    (0..1500).for_each(|_| world.act());
+    let finding = Some(Finding::Truncated(Some(40)));
+    world.step(Event::Interrupted(Interruption { cause: "the log was truncated".into(), finding }));
+    (0..1500).for_each(|_| world.act());
+    assert_eq!(world.output, (0..LOG_END).chain(40..LOG_END).collect::<Vec<_>>());
 }

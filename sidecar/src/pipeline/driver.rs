@@ -11,12 +11,14 @@ use crate::kafka::{GroupEvent, Member};
 use crate::logging::Trouble;
 use crate::offsets::origin::Layout;
 use crate::partition::{Event, Report};
-use crate::record::Partition;
+use crate::record::{Partition, summary};
 use crate::sink::Answer;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long the group is kept waiting while revoked partitions commit.
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Commits are refused in every rebalance, and sinks take their time. Only beyond this is either worth a word.
+const HOLDUP: Duration = Duration::from_secs(3);
 const STOP_TIMEOUT_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 struct Stopping {
@@ -35,6 +37,12 @@ pub struct Driver {
     failure: Option<String>,
     source_trouble: Trouble,
     sink_trouble: Trouble,
+    /// What the sink says that it is waiting for.
+    sink_waiting: Option<String>,
+    /// When it last answered, or owed nothing.
+    sink_heard: Instant,
+    commit_trouble: Trouble,
+    commits_refused_since: Option<Instant>,
 }
 
 impl Driver {
@@ -48,6 +56,10 @@ impl Driver {
             failure: None,
             source_trouble: Trouble::default(),
             sink_trouble: Trouble::default(),
+            sink_waiting: None,
+            sink_heard: Instant::now(),
+            commit_trouble: Trouble::default(),
+            commits_refused_since: None,
         }
     }
 
@@ -67,6 +79,9 @@ impl Driver {
             if now >= next_tick {
                 next_tick = now + TICK;
                 self.partitions.step_all(&Event::Tick, now);
+                self.partitions.offer_orders(now);
+                self.partitions.relieve_crowding(now);
+                self.watch_sink(now);
                 self.partitions.serve_fetcher_events();
                 self.poll_group(now);
             }
@@ -101,11 +116,12 @@ impl Driver {
             }
             Message::Processed(processed) => self.partitions.on_processed(*processed, now),
             Message::Sink(Answer::Reports(reports)) => {
+                self.sink_heard = now;
                 for (lease, report) in reports {
                     self.partitions.report(&lease, report, now);
                 }
             }
-            Message::Sink(Answer::Waiting(trouble)) => self.sink_trouble.set(trouble),
+            Message::Sink(Answer::Waiting(trouble)) => self.sink_waiting = trouble,
             Message::Sink(Answer::Failed(cause)) => self.fail(cause, now),
             Message::Stored(entries) => {
                 for entry in entries {
@@ -113,14 +129,23 @@ impl Driver {
                     self.partitions.step(&entry.partition, stored, now);
                 }
             }
+            Message::Orders(orders) => self.partitions.set_orders(orders, now),
             Message::Inspect(reply) => {
-                let waiting = [&self.source_trouble, &self.sink_trouble].into_iter().filter_map(Trouble::get);
-                let waiting = waiting.map(String::from).collect();
-                let _ =
-                    reply.send(Inspection { layout: self.layout.clone(), owned: self.partitions.inspect(), waiting });
+                let owned = self.partitions.inspect(self.sink_trouble.get().or(self.commit_trouble.get()));
+                let troubles = [&self.source_trouble, &self.sink_trouble, &self.commit_trouble];
+                let waiting = troubles.into_iter().filter_map(Trouble::get).map(String::from).collect();
+                let _ = reply.send(Inspection { layout: self.layout.clone(), owned, waiting });
             }
             Message::Stop { deadline } => self.stop(deadline, now),
         }
+    }
+
+    fn watch_sink(&mut self, now: Instant) {
+        if !self.partitions.awaits_sink() {
+            self.sink_heard = now;
+        }
+        let silent = (now >= self.sink_heard + HOLDUP).then(|| "waiting for the sink to take the output".to_owned());
+        self.sink_trouble.set(self.sink_waiting.clone().or(silent));
     }
 
     fn on_layout(&mut self, layout: Layout, now: Instant) {
@@ -153,7 +178,12 @@ impl Driver {
                     partitions.iter().for_each(|partition| self.partitions.step(partition, event.clone(), now));
                     self.revoking.get_or_insert_default().extend(partitions);
                 }
-                GroupEvent::Committed(accepted) => {
+                GroupEvent::Committed(accepted, refusal) => {
+                    self.commits_refused_since = refusal.as_ref().map(|_| self.commits_refused_since.unwrap_or(now));
+                    let lasting =
+                        refusal.filter(|_| self.commits_refused_since.is_some_and(|since| now >= since + HOLDUP));
+                    self.commit_trouble
+                        .set(lasting.map(|cause| format!("the group's offsets cannot be committed: {cause}")));
                     for (partition, checkpoint) in self.partitions.commits.finish(|sent| !accepted.contains(sent)) {
                         let committed = Event::Report(checkpoint.claim, Report::Committed(checkpoint.position));
                         self.partitions.step(&partition, committed, now);
@@ -201,18 +231,4 @@ impl Driver {
         }
         left || now >= stopping.deadline
     }
-}
-
-/// Such as "orders:0,1,2 refunds:0", or just a count where that would be long.
-fn summary(partitions: &[Partition]) -> String {
-    if partitions.is_empty() || partitions.len() > 32 {
-        return format!("{} partitions", partitions.len());
-    }
-    let mut sorted = partitions.to_vec();
-    sorted.sort();
-    let topics = sorted.chunk_by(|a, b| a.topic == b.topic).map(|same| {
-        let indexes: Vec<String> = same.iter().map(|partition| partition.index.to_string()).collect();
-        format!("{}:{}", same[0].topic, indexes.join(","))
-    });
-    topics.collect::<Vec<_>>().join(" ")
 }

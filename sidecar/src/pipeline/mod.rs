@@ -3,9 +3,12 @@
 //! The [`driver`] thread decides everything, and never waits for a broker. What blocks is done by
 //! the [`scout`], the [`worker`]s, the sink and the ledger, which answer with [`Message`]s.
 
+mod commands;
 mod driver;
 mod handle;
+mod inspect;
 mod partitions;
+mod reporter;
 mod scout;
 mod slot;
 mod worker;
@@ -15,16 +18,20 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use driver::Driver;
-pub use handle::{Handle, Inspection, Offsets};
+pub use handle::Handle;
+use handle::Inspection;
+pub use inspect::History;
 use partitions::{Helpers, Partitions};
 use scout::Scout;
 use tokio::sync::oneshot;
 use tracing::error_span;
 
 use crate::config::PipelineConfig;
+use crate::control::Control;
 use crate::kafka::{self, Fetcher, Member, Settings};
 use crate::lease::Lease;
 use crate::ledger::{Entry, Ledger};
+use crate::offsets::order::Orders;
 use crate::offsets::origin::Layout;
 use crate::offsets::start::{Decision, Policy};
 use crate::plugin::Plugin;
@@ -38,6 +45,7 @@ enum Message {
     Processed(Box<worker::Processed>),
     Sink(sink::Answer),
     Stored(Vec<Entry>),
+    Orders(Orders),
     Inspect(Sender<Inspection>),
     Stop { deadline: Instant },
 }
@@ -76,7 +84,12 @@ impl Prepared {
         let Self { config, settings, plugin, ledger, member, fetcher, sink, bell: (bell, rung) } = self;
         let _span = error_span!("pipeline", group = %config.group).entered();
         let (messages, inbox) = crossbeam_channel::unbounded();
-        let handle = Handle::new(config.group.clone(), messages.clone(), member.cluster().clone());
+        let (cluster, orders) = (member.cluster().clone(), messages.clone());
+        let control =
+            Control::start(&config, &settings, cluster.clone(), move |all| _ = orders.send(Message::Orders(all)));
+        let handle =
+            Handle::new(&config, &settings, messages.clone(), cluster.clone(), ledger.clone(), control.clone());
+        reporter::start(handle.clone());
         let transactional = sink.is_transactional();
 
         let jobs = worker::start(workers, plugin, sink.rules(), messages.clone());
@@ -88,10 +101,10 @@ impl Prepared {
         });
 
         let policy = Policy { first_start: config.first_start, on_out_of_range: config.on_out_of_range, transactional };
-        let surveys = Scout::new(&config, policy, member.cluster().clone(), ledger.clone(), messages.clone()).start();
+        let surveys = Scout::new(&config, policy, cluster, ledger.clone(), control, messages.clone()).start();
 
         let helpers = Helpers { fetcher, jobs, workers, sink: requests, surveys, ledger, messages };
-        let partitions = Partitions::new(&config, settings.brokers(), transactional, helpers, bell);
+        let partitions = Partitions::new(&config, transactional, helpers, bell);
         let (done, ended) = oneshot::channel();
         threads::spawn("driver", move || {
             let mut driver = Driver::new(member, partitions);

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use tracing::{debug, error, warn};
@@ -19,17 +19,20 @@ use crate::flow::budget::Budget;
 use crate::kafka::Fetcher;
 use crate::lease::Lease;
 use crate::ledger::{self, Entry, Ledger};
-use crate::offsets::advice::Advice;
+use crate::offsets::advice;
 use crate::offsets::commits::CommitQueue;
+use crate::offsets::order::{Change, Orders};
 use crate::offsets::origin::Layout;
 use crate::partition::{Action, Event, Interruption, Machine, Phase, Report};
 use crate::record::{Outputs, Partition};
 use crate::sink::{Request, Unit};
+use crate::steer::view::Status;
 use crate::threads::Bell;
 
 /// Packed records that wait for a worker, and outputs that wait for the sink.
 const INPUT_BYTES: usize = 2 << 20;
 const OUTPUT_BYTES: usize = 4 << 20;
+const LONG_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Helpers {
     pub fetcher: Fetcher,
@@ -45,7 +48,9 @@ pub struct Partitions {
     group: Arc<str>,
     limits: BatchLimits,
     transactional: bool,
-    advice: Advice,
+    /// Until a resume is given after this time, newly assigned partitions start paused.
+    holding_since_ms: Option<i64>,
+    orders: Orders,
     helpers: Helpers,
     slots: HashMap<Partition, Slot>,
     /// Partitions that may have something for a worker, in turn.
@@ -63,12 +68,13 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    pub fn new(config: &PipelineConfig, brokers: &str, transactional: bool, helpers: Helpers, bell: Bell) -> Self {
+    pub fn new(config: &PipelineConfig, transactional: bool, helpers: Helpers, bell: Bell) -> Self {
         Self {
             group: config.group.clone(),
             limits: config.batch,
             transactional,
-            advice: Advice::new(brokers, &config.group),
+            holding_since_ms: config.start_paused.then(|| jiff::Timestamp::now().as_millisecond()),
+            orders: Orders::new(),
             helpers,
             slots: HashMap::new(),
             ready: VecDeque::new(),
@@ -92,22 +98,54 @@ impl Partitions {
         self.slots.contains_key(partition)
     }
 
-    pub fn inspect(&self) -> HashMap<Partition, Owned> {
-        let owned = |partition: &Partition, machine: &Machine| Owned {
-            phase: machine.phase(),
-            durable: machine.durable().map(|position| position.offset),
-            reason: machine
-                .halt()
-                .map(|halt| self.advice.explain(partition, halt))
-                .or(machine.trouble().map(String::from)),
+    /// `holdup` is the reason of any running partition that has none of its own.
+    pub fn inspect(&self, holdup: Option<&str>) -> HashMap<Partition, Owned> {
+        let owned = |partition: &Partition, machine: &Machine| {
+            let (halt, standing) = (machine.halt(), machine.standing());
+            let advice = halt.map(|halt| advice::explain(&self.group, partition, halt));
+            let status = Status {
+                phase: machine.phase(),
+                reason: advice
+                    .or(machine.trouble().or(holdup.filter(|_| machine.phase() != Phase::Paused)).map(String::from)),
+                revision: standing.map(|standing| standing.revision),
+                unstarted: standing.is_some_and(|standing| !standing.started),
+                bad_record: halt.and_then(|halt| halt.record),
+            };
+            Owned { status, durable: machine.durable().map(|position| position.offset) }
         };
         self.slots.iter().map(|(partition, slot)| (partition.clone(), owned(partition, &slot.machine))).collect()
     }
 
     pub fn assign(&mut self, partition: &Partition, now: Instant) {
-        let machine = Machine::new(self.transactional, uuid::Uuid::new_v4().as_u64_pair().1, now);
+        let machine = Machine::new(
+            self.transactional,
+            self.holding_since_ms.is_some(),
+            uuid::Uuid::new_v4().as_u64_pair().1,
+            now,
+        );
         self.slots.entry(partition.clone()).or_insert(Slot::new(machine));
         self.step(partition, Event::Tick, now);
+    }
+
+    pub fn set_orders(&mut self, orders: Orders, now: Instant) {
+        let resumes = orders.values().filter(|order| order.change == Change::Resume).map(|order| order.at_ms);
+        self.holding_since_ms = self.holding_since_ms.filter(|&since| resumes.max().is_none_or(|at| at < since));
+        self.orders = orders;
+        self.offer_orders(now);
+    }
+
+    /// Gives each partition the order that follows its revision, if there is one.
+    pub fn offer_orders(&mut self, now: Instant) {
+        if self.orders.is_empty() {
+            return;
+        }
+        let due = self.slots.iter().filter_map(|(partition, slot)| {
+            let order = self.orders.get(&(partition.clone(), slot.machine.open_to_orders()?))?;
+            Some((partition.clone(), order.clone()))
+        });
+        for (partition, order) in Vec::from_iter(due) {
+            self.step(&partition, Event::Ordered(order), now);
+        }
     }
 
     pub fn step(&mut self, partition: &Partition, event: Event, now: Instant) {
@@ -139,13 +177,29 @@ impl Partitions {
     /// Interrupts the partitions whose topic is no longer the one that they claimed.
     pub fn check_topics(&mut self, layout: &Layout, now: Instant) {
         let replaced = self.slots.iter().filter(|(partition, slot)| {
-            let claimed = slot.machine.log().and_then(|log| log.topic);
+            let claimed = slot.machine.standing().and_then(|standing| standing.log.topic);
             claimed.is_some() && layout.0.get(&partition.topic).is_some_and(|shape| shape.id != claimed)
         });
         for partition in Vec::from_iter(replaced.map(|(partition, _)| partition.clone())) {
-            let interruption = Interruption { cause: "the topic has a new id".into(), diverged: false };
+            let interruption = Interruption { cause: "the topic has a new id".into(), finding: None };
             self.step(&partition, Event::Interrupted(interruption), now);
         }
+    }
+
+    /// All partitions' records arrive through one queue, so one's backlog can keep the others' from being drained.
+    pub fn relieve_crowding(&mut self, now: Instant) {
+        if !self.input.is_spent() || self.slots.len() < 2 {
+            return;
+        }
+        let crowding =
+            self.slots.iter().filter(|(_, slot)| slot.backlog_since().is_some_and(|since| now >= since + LONG_WAIT));
+        for partition in Vec::from_iter(crowding.map(|(partition, _)| partition.clone())) {
+            self.step(&partition, Event::Crowding, now);
+        }
+    }
+
+    pub fn awaits_sink(&self) -> bool {
+        self.slots.values().any(|slot| slot.machine.awaits_sink())
     }
 
     pub fn serve_fetcher_events(&self) {
@@ -233,11 +287,17 @@ impl Partitions {
                     let lease = slot.lease.insert(Lease::new(partition.clone(), claim));
                     let _ = self.helpers.sink.send(Request::Claim(lease.clone()));
                 }
-                Action::Survey(sink_row) => self.surveys.push(Survey { lease: lease(), sink_row }),
+                Action::Survey(sink_row, brief) => self.surveys.push(Survey { lease: lease(), sink_row, brief }),
                 Action::Deliver(checkpoint) => {
                     let (_charge, outputs) = (self.output.charge(outputs.weight()), mem::take(&mut outputs));
-                    let _ =
-                        self.helpers.sink.send(Request::Take(Unit { lease: lease(), checkpoint, outputs, _charge }));
+                    let unit = Unit {
+                        lease: lease(),
+                        checkpoint,
+                        outputs,
+                        alone: slot.machine.narrowed_to().is_some(),
+                        _charge,
+                    };
+                    let _ = self.helpers.sink.send(Request::Take(Box::new(unit)));
                     self.delivered = true;
                 }
                 Action::Store { checkpoint, jump, urgent } => {
@@ -250,7 +310,11 @@ impl Partitions {
                 Action::Commit { checkpoint, urgent } => self.commits.add(partition.clone(), checkpoint, urgent),
                 Action::Fetch(from) => {
                     debug!("{partition}: reading from offset {}", from.offset);
-                    slot.intake = Some(Intake::new(Batcher::new(self.limits, from), self.input.charge(0)));
+                    let max_records = self.limits.max_records.min(slot.machine.narrowed_to().unwrap_or(usize::MAX));
+                    slot.intake = Some(Intake::new(
+                        Batcher::new(BatchLimits { max_records, ..self.limits }, from),
+                        self.input.charge(0),
+                    ));
                     failed = self.helpers.fetcher.start(partition, from).err();
                 }
                 Action::StopFetch => {
@@ -264,13 +328,13 @@ impl Partitions {
                     self.commits.forget(partition);
                 }
                 Action::Warn(trouble) => warn!("{partition}: {trouble}"),
-                Action::Halt(halt) => error!("{partition} halted: {}", self.advice.explain(partition, &halt)),
+                Action::Halt(halt) => error!("{partition} halted: {}", advice::explain(&self.group, partition, &halt)),
             }
         }
         if slot.machine.phase() == Phase::Gone {
             self.slots.remove(partition);
         } else if let Some(error) = failed {
-            let interruption = Interruption { cause: format!("cannot start fetching: {error}"), diverged: false };
+            let interruption = Interruption { cause: format!("cannot start fetching: {error}"), finding: None };
             self.step(partition, Event::Interrupted(interruption), now);
         } else if !wanted_batch {
             enqueue(&mut self.ready, partition, slot);

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use tracing::warn;
 
 use super::Message;
 use crate::config::{PipelineConfig, Subscription};
+use crate::control::Control;
 use crate::kafka::{self, CLIENT_ID, Cluster};
 use crate::lease::Lease;
 use crate::ledger::Ledger;
 use crate::logging::one_line;
 use crate::offsets::checkpoint::{Checkpoint, LogId};
 use crate::offsets::origin::{self, Layout, Origin};
-use crate::offsets::start::{self, Facts, FirstStart, Policy};
+use crate::offsets::start::{self, Brief, Decision, Facts, FirstStart, Policy};
 use crate::offsets::tag::Commit;
 use crate::record::Partition;
+use crate::steer::board::Post;
 use crate::threads;
 
 const SCAN_INTERVAL: Duration = Duration::from_secs(5);
@@ -25,6 +28,7 @@ const SCAN_INTERVAL_WHILE_WAITING: Duration = Duration::from_secs(1);
 pub struct Survey {
     pub lease: Lease,
     pub sink_row: Option<Checkpoint>,
+    pub brief: Brief,
 }
 
 pub struct Scout {
@@ -33,6 +37,7 @@ pub struct Scout {
     policy: Policy,
     cluster: Cluster,
     ledger: Ledger,
+    control: Control,
     messages: Sender<Message>,
     layout: Layout,
     first_seen: Option<Layout>,
@@ -45,6 +50,7 @@ impl Scout {
         policy: Policy,
         cluster: Cluster,
         ledger: Ledger,
+        control: Control,
         messages: Sender<Message>,
     ) -> Self {
         let (group, subscription) = (config.group.clone(), config.subscription.clone());
@@ -54,6 +60,7 @@ impl Scout {
             policy,
             cluster,
             ledger,
+            control,
             messages,
             layout: Layout::default(),
             first_seen: None,
@@ -101,11 +108,11 @@ impl Scout {
             self.first_seen.get_or_insert_with(|| self.layout.clone());
         }
         if !self.may_join && self.first_seen.is_some() {
-            let members = self.cluster.member_client_ids().map_err(unanswered)?;
-            if let Some(other) = members.iter().find(|client_id| !client_id.starts_with(CLIENT_ID)) {
+            let members = self.cluster.members().map_err(unanswered)?;
+            if let Some(other) = members.iter().find(|member| !member.client_id.starts_with(CLIENT_ID)) {
                 return Err(format!(
                     "waiting to join: the group has a member that is not Pillion, `{}`; stop it",
-                    one_line(other)
+                    one_line(&other.client_id)
                 ));
             }
             self.may_join = true;
@@ -154,9 +161,9 @@ impl Scout {
             _ => None,
         };
         let cluster_id = self.cluster.id();
-        let mut origins = None;
+        let (mut origins, now_ms) = (None, jiff::Timestamp::now().as_millisecond());
 
-        let mut facts = |partition: &Partition, sink: Option<Checkpoint>| -> kafka::Result<Facts> {
+        let mut facts = |partition: &Partition, sink: Option<Checkpoint>, brief: Brief| -> kafka::Result<Facts> {
             let shape =
                 topics.get(&*partition.topic)?.ok_or_else(|| kafka::Error::other("the topic does not exist"))?;
             let group = commits.get(partition)?;
@@ -166,6 +173,8 @@ impl Scout {
             };
             let offset_at_time = at_time.as_ref().map(|answers| answers.get(partition)).transpose()?;
             Ok(Facts {
+                brief,
+                now_ms,
                 sink,
                 group,
                 ledger: self.ledger.read(&self.group, partition),
@@ -177,12 +186,25 @@ impl Scout {
                 origin,
             })
         };
-        let decisions = surveys.into_iter().map(|Survey { lease, sink_row }| {
-            let facts =
-                facts(&lease.partition, sink_row).map_err(|error| format!("waiting to read its offsets: {error}"));
+        let decisions = surveys.into_iter().map(|Survey { lease, sink_row, brief }| {
+            let facts = facts(&lease.partition, sink_row, brief)
+                .map_err(|error| format!("waiting to read its offsets: {error}"));
             (lease, start::choose(facts, &self.policy))
         });
-        let _ = self.messages.send(Message::Decided(decisions.collect()));
+        let decisions: Vec<(Lease, Decision)> = decisions.collect();
+        self.post_jumps(&decisions);
+        let _ = self.messages.send(Message::Decided(decisions));
+    }
+
+    /// Before they are committed, or a crash could leave a reset that cannot be undone.
+    fn post_jumps(&self, decisions: &[(Lease, Decision)]) {
+        let jumps = decisions.iter().filter_map(|(lease, decision)| match decision {
+            Decision::Start(start) => Some(Post::Jump(lease.partition.clone(), start.jump.clone()?)),
+            Decision::Retry(_) | Decision::Halt(..) => None,
+        });
+        if let Err(error) = self.control.post(jumps.collect()) {
+            warn!("some jumps may be kept in this replica's ledger only: {error}");
+        }
     }
 
     fn origins(&self) -> kafka::Result<BTreeMap<Arc<str>, Origin>> {

@@ -50,7 +50,7 @@ impl Intake {
                 self.charge.set(self.batcher.weight());
             }
             Fetched::End(offset) => self.batcher.skip_to(offset, now),
-            Fetched::Failed { cause, diverged } => self.interruption = Some(Interruption { cause, diverged }),
+            Fetched::Failed { cause, finding, .. } => self.interruption = Some(Interruption { cause, finding }),
         }
     }
 }
@@ -58,6 +58,10 @@ impl Intake {
 impl Slot {
     pub fn new(machine: Machine) -> Self {
         Self { machine, lease: None, intake: None, rest: None, queued: false }
+    }
+
+    pub fn backlog_since(&self) -> Option<Instant> {
+        self.intake.as_ref()?.batcher.full_since()
     }
 
     /// What the partition should do next. `crowded` closes a batch window early.

@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
+use tracing::warn;
 
 use super::Message;
 use crate::lease::Lease;
@@ -18,6 +19,7 @@ use crate::threads;
 /// Going record by record, a job gives other partitions a turn after this long, or this much output.
 const TURN: Duration = Duration::from_millis(100);
 const TURN_BYTES: usize = 1 << 20;
+const MENTION_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Job {
     pub lease: Lease,
@@ -40,7 +42,7 @@ pub fn start(count: usize, plugin: Option<Plugin>, rules: Rules, messages: Sende
     for _ in 0..count {
         let (plugin, rules, queue, messages) = (plugin.clone(), rules.clone(), queue.clone(), messages.clone());
         threads::spawn("worker", move || {
-            let mut worker = Worker { runner: plugin.map(Runner::new), rules };
+            let mut worker = Worker { runner: plugin.map(Runner::new), rules, mentioned: None };
             for job in queue {
                 let _ = messages.send(Message::Processed(Box::new(worker.process(job))));
             }
@@ -52,6 +54,7 @@ pub fn start(count: usize, plugin: Option<Plugin>, rules: Rules, messages: Sende
 struct Worker {
     runner: Option<Runner>,
     rules: Rules,
+    mentioned: Option<Instant>,
 }
 
 impl Worker {
@@ -61,13 +64,25 @@ impl Worker {
             Some(from) => self.one_by_one(&job, from),
             None => match self.call(&job.lease, &job.batch) {
                 Ok(outputs) => (outputs, job.batch.len(), BatchEnd::Whole),
-                Err(Stop::Fault(_)) => (Outputs::default(), 0, BatchEnd::Part),
+                Err(Stop::Fault(cause)) => {
+                    self.mention(&job, &cause);
+                    (Outputs::default(), 0, BatchEnd::Part)
+                }
                 Err(stop) => (Outputs::default(), 0, batch_end(stop)),
             },
         };
         let (lease, next) = (job.lease.clone(), job.batch.position_after(done));
         let rest = (end == BatchEnd::Part).then_some(Job { singly_from: Some(done), ..job });
         Processed { lease, outputs, next, end, rest }
+    }
+
+    /// Its records may all pass alone, and then nothing else would tell of it.
+    fn mention(&mut self, Job { lease, batch, .. }: &Job, cause: &str) {
+        if batch.len() > 1 && self.mentioned.is_none_or(|last| last.elapsed() >= MENTION_INTERVAL) {
+            self.mentioned = Some(Instant::now());
+            let (partition, count, first) = (&lease.partition, batch.len(), batch.offsets.get(0));
+            warn!("{partition}: trying {count} records from offset {first} one at a time, because {cause}");
+        }
     }
 
     fn one_by_one(&mut self, job: &Job, from: usize) -> (Outputs, usize, BatchEnd) {

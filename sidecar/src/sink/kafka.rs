@@ -35,6 +35,7 @@ pub struct KafkaSink {
 struct Round {
     /// Each claim and how far it has come. Its index is the token on its records.
     claims: Vec<(Lease, Checkpoint)>,
+    last_source: i64,
     tokens: HashMap<ClaimId, usize>,
     releases: Vec<Lease>,
     deadline: Option<Instant>,
@@ -67,14 +68,20 @@ impl Sink for KafkaSink {
             let mut outcome = Ok(());
             match request {
                 Ok(Request::Claim(lease)) => answers(Answer::Reports(vec![(lease, Report::Opened(None))])),
-                Ok(Request::Take(unit)) if !unit.lease.is_cancelled() => outcome = self.send(unit),
+                Ok(Request::Take(unit)) if unit.alone => {
+                    self.end_round(Ok(()), &answers);
+                    if !unit.lease.is_cancelled() {
+                        let sent = self.send(*unit);
+                        self.end_round(sent, &answers);
+                    }
+                }
+                Ok(Request::Take(unit)) if !unit.lease.is_cancelled() => outcome = self.send(*unit),
                 Ok(Request::Release(lease)) => self.round.releases.push(lease),
                 Ok(Request::Idle) => self.round.idle = true,
                 Ok(Request::Take(_)) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if outcome.is_err() || self.round.is_due(!requests.is_empty()) {
-                let outcome = outcome.and_then(|()| self.commit(&answers));
                 self.end_round(outcome, &answers);
             }
         }
@@ -125,6 +132,7 @@ impl KafkaSink {
             None => self.round.claims.push((lease, checkpoint)),
         }
         self.round.idle = false;
+        self.round.last_source = outputs.routes.last().map_or(self.round.last_source, |route| route.offset);
         if begins {
             self.round.deadline = Some(Instant::now() + MAX_ROUND);
             if self.is_transactional() {
@@ -187,19 +195,23 @@ impl KafkaSink {
         self.producer.commit()
     }
 
-    fn end_round(&mut self, outcome: Result<()>, answers: &Answers) {
-        let Round { claims, releases, .. } = mem::take(&mut self.round);
+    /// Commits the round, unless sending has failed.
+    fn end_round(&mut self, sent: Result<()>, answers: &Answers) {
+        let outcome = sent.and_then(|()| self.commit(answers));
+        let Round { claims, releases, last_source, .. } = mem::take(&mut self.round);
         // librdkafka refuses to abort after a commit of unknown outcome. A new producer then settles it.
-        let usable = outcome.is_ok() || (self.is_transactional() && self.producer.abort().is_ok());
+        let aborted = outcome.is_err() && self.is_transactional() && self.producer.abort().is_ok();
+        let usable = outcome.as_ref().err().is_none_or(|error| aborted && is_routine(error.code));
         let undelivered = self.producer.take_undelivered();
         let reports = claims.into_iter().enumerate().map(|(token, (lease, checkpoint))| {
             let Err(error) = &outcome else { return (lease, Report::Durable(checkpoint.position)) };
             lease.cancel();
             let report = match undelivered.get(&token).filter(|error| is_refusal(error.code)) {
-                Some(refusal) => Report::Refused(format!(
-                    "Kafka refused an output of a record below offset {}: {refusal}",
-                    checkpoint.position.offset
-                )),
+                Some(refusal) => Report::Refused {
+                    reason: format!("Kafka refused an output: {refusal}"),
+                    below: checkpoint.position.offset,
+                    source: last_source,
+                },
                 None => Report::Voided(format!("output was not committed, and its records are read again: {error}")),
             };
             (lease, report)
@@ -209,6 +221,10 @@ impl KafkaSink {
             answers(Answer::Reports(reports));
         }
 
+        // The topic's limit is for a batch, and librdkafka does not split one that is over it.
+        if undelivered.values().any(|error| error.code == Code::MessageSizeTooLarge) {
+            self.settings = self.settings.overridden(&[("batch.size", "16384")]);
+        }
         if !usable {
             // A copy of our data folder may be using the same id, and the two would fence each other for ever.
             if let (Some(id), true) = (&mut self.transactional_id, self.producer.is_fenced()) {
@@ -220,10 +236,20 @@ impl KafkaSink {
     }
 }
 
+/// Whether it comes of a rebalance or of our own checks. After any other failure a producer may have a gap in
+/// its sequence numbers, or go on asking a coordinator that is gone.
+fn is_routine(code: Code) -> bool {
+    matches!(code, Code::Fail | Code::IllegalGeneration | Code::UnknownMemberId | Code::RebalanceInProgress)
+}
+
 /// Whether sending the same record again would fail the same way.
 fn is_refusal(code: Code) -> bool {
     matches!(
         code,
-        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord | Code::InvalidTimestamp
+        Code::MessageSizeTooLarge
+            | Code::MessageBatchTooLarge
+            | Code::InvalidRecord
+            | Code::InvalidDifferentRecord
+            | Code::InvalidTimestamp
     )
 }

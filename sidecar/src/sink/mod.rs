@@ -25,6 +25,8 @@ pub struct Unit {
     /// Where the range ends. It begins where the claim's last unit ended, and the first is empty.
     pub checkpoint: Checkpoint,
     pub outputs: Outputs,
+    /// Commit it by itself, so that a refusal is known to be its own.
+    pub alone: bool,
     /// While the sink holds too many of these it counts as full, and is given no more.
     pub _charge: Charge,
 }
@@ -34,7 +36,7 @@ pub enum Request {
     Claim(Lease),
     /// Answer [`Report::Durable`] for a prefix of the claim's units, or else [`Report::Voided`] or
     /// [`Report::Refused`] after cancelling the lease. Drop the units of a cancelled lease.
-    Take(Unit),
+    Take(Box<Unit>),
     /// Settle the claim's units soon, then answer [`Report::Released`].
     Release(Lease),
     /// No more units are on their way, so there is nothing to wait for.

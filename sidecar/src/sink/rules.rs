@@ -26,7 +26,9 @@ impl Rules {
         }
         let largest = (0..outputs.records.len()).map(|index| outputs.records.size_of(index)).max().unwrap_or(0);
         if largest + FRAMING_BYTES > *max_message_bytes {
-            return Err(format!("an output of {largest} bytes does not fit `message.max.bytes`, {max_message_bytes}"));
+            return Err(format!(
+                "an output of {largest} bytes does not fit `message.max.bytes` or `queue.buffering.max.kbytes`, which allow {max_message_bytes}"
+            ));
         }
         Ok(())
     }

@@ -39,6 +39,13 @@ pub fn signal(pid: u32, name: &str) {
     assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {pid}")).status().unwrap().success());
 }
 
+/// Below the range that the kernel hands out, so that nothing takes it before a broker does.
+pub fn free_port() -> u16 {
+    let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..15_000) * 2);
+    candidates.find(|&port| is_free(port) && is_free(port + 1)).unwrap()
+}
+
 fn wait<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
@@ -46,10 +53,11 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
 impl Broker {
     /// `wrapper` is a command to run it under, such as `taskset`.
     pub fn start(wrapper: &[&str], settings: &[&str]) -> Self {
-        // Below the range that the kernel hands out, so that nothing takes the ports before the broker does.
-        let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-        let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..15_000) * 2);
-        let port = candidates.find(|&port| is_free(port) && is_free(port + 1)).unwrap();
+        Self::start_on(free_port(), wrapper, settings)
+    }
+
+    /// Also takes the next port.
+    pub fn start_on(port: u16, wrapper: &[&str], settings: &[&str]) -> Self {
         let log = format!("{}/broker-{port}.log", env!("CARGO_TARGET_TMPDIR"));
         let mut launcher = Command::new("env")
             .args(wrapper)
@@ -117,6 +125,14 @@ impl Broker {
         listed.groups().first().map_or((0, String::new()), |group| {
             (if group.state() == "Empty" { 0 } else { group.members().len() }, group.protocol().to_owned())
         })
+    }
+
+    /// The leader and the number of replicas in sync, once all of a topic's partitions agree on them.
+    pub fn leadership(&self, topic: &str) -> Option<(i32, usize)> {
+        let metadata = self.observer.fetch_metadata(Some(topic), Duration::from_secs(2)).ok()?;
+        let partitions = metadata.topics()[0].partitions().iter().map(|it| (it.leader(), it.isr().len()));
+        let all: Vec<_> = partitions.collect();
+        all.first().copied().filter(|first| all.iter().all(|other| other == first))
     }
 
     pub fn delete_group(&self, group: &str) {
@@ -280,7 +296,7 @@ impl Topic<'_> {
         self.broker.create(&self.name, self.partitions, &[]);
     }
 
-    fn wait_for_leaders(&self) {
+    pub fn wait_for_leaders(&self) {
         let observer = &self.broker.observer;
         until("every partition has a leader", || {
             observer.fetch_metadata(Some(&self.name), PATIENCE).is_ok()

@@ -19,6 +19,12 @@ pub const IMPATIENT: [&str; 4] = [
     "group.consumer.heartbeat.interval.ms=200",
 ];
 
+pub const GROUPS_TOOL: &str = "consumer.group.ConsumerGroupCommand";
+
+pub fn numbers(range: std::ops::Range<i32>) -> Vec<String> {
+    range.map(|number| number.to_string()).collect()
+}
+
 /// The broker that the tests share.
 pub fn kafka() -> &'static Broker {
     static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::start(&[], &IMPATIENT));

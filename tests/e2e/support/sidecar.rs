@@ -96,6 +96,13 @@ impl Setup {
         format!("{}\n[[pipeline]]\n{}\n", self.top.join("\n"), self.pipeline.join("\n"))
     }
 
+    /// Two replicas that have shared this many partitions equally.
+    pub fn start_pair(&self, partitions: usize) -> [Sidecar; 2] {
+        let pair = [self.start(), self.start()];
+        until("they share", || pair.iter().all(|replica| replica.running_partitions() == partitions / 2));
+        pair
+    }
+
     /// Starts a replica with a data folder of its own.
     pub fn start(&self) -> Sidecar {
         Sidecar::start(Some(&self.text()), &["run"])
@@ -113,13 +120,24 @@ impl Sidecar {
         if let Some(config) = config {
             fs::write(folder.path().join("pillion.toml"), config).unwrap();
         }
-        Self { child: spawn(folder.path(), arguments), folder }
+        Self { child: spawn(folder.path(), pillion(arguments)), folder }
     }
 
     /// Starts again in the same folder, with an empty log and output.
     pub fn restart(&mut self) {
         assert!(self.child.try_wait().unwrap().is_some(), "still running");
-        self.child = spawn(self.folder.path(), &["run"]);
+        self.child = spawn(self.folder.path(), pillion(&["run"]));
+    }
+
+    /// The same, after a line of shell such as `ulimit`.
+    pub fn restart_under(&mut self, shell: &str) {
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(format!("{shell}; exec \"$0\" run")).arg(env!("CARGO_BIN_EXE_pillion"));
+        self.child = spawn(self.folder.path(), command);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -164,16 +182,62 @@ impl Sidecar {
         Vec::from_iter(addresses).try_into().unwrap()
     }
 
+    /// Runs a command against it. The words of `command` are split at spaces, and `more` are not.
+    pub fn ask(&self, command: &str, more: &[&str]) -> Output {
+        let mut client = pillion(&Vec::from_iter(command.split_whitespace()));
+        client
+            .args(more)
+            .args(["--addr", &self.addresses()[0]])
+            .env("USER", "operator")
+            .current_dir(&self.folder)
+            .output()
+            .unwrap()
+    }
+
+    /// What a command that must succeed printed.
+    #[track_caller]
+    pub fn tell(&self, command: &str, more: &[&str]) -> String {
+        let output = self.ask(command, more);
+        assert!(output.status.success(), "{command}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The complaint of a command that must exit with `code`.
+    #[track_caller]
+    pub fn refusal(&self, code: i32, command: &str) -> String {
+        let output = self.ask(command, &[]);
+        assert_eq!(output.status.code(), Some(code), "{command}: {output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, command: &str) -> Value {
+        serde_json::from_str(&self.tell(command, &["--json"])).unwrap()
+    }
+
     pub fn list(&self, arguments: &[&str]) -> Output {
-        pillion(&["offsets", "list", "--addr", &self.addresses()[0]]).args(arguments).output().unwrap()
+        self.ask("offsets list", arguments)
     }
 
     pub fn offsets(&self) -> Vec<Value> {
-        serde_json::from_slice(&self.list(&["--json"]).stdout).unwrap()
+        self.json("offsets list").as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn wait_for_states(&self, states: &[&str]) {
+        until(&format!("the states are {states:?}"), || self.offsets().iter().map(|row| &row["state"]).eq(states));
+    }
+
+    /// Oldest first, each as "partition old new cause".
+    pub fn jumps(&self) -> Vec<String> {
+        let line = |it: &Value| {
+            format!("{} {} {} {}", it["partition"], it["old_offset"], it["new_offset"], it["cause"].as_str().unwrap())
+        };
+        self.json("offsets history").as_array().unwrap().iter().rev().map(line).collect()
     }
 
     pub fn running_partitions(&self) -> usize {
-        self.offsets().iter().filter(|row| row["state"] == "running").count()
+        self.offsets().iter().filter(|row| row["state"] == "running" && row["local"] == true).count()
     }
 
     pub fn signal(&self, name: &str) {
@@ -214,7 +278,7 @@ impl Drop for Sidecar {
     }
 }
 
-fn spawn(folder: &Path, arguments: &[&str]) -> Child {
+fn spawn(folder: &Path, mut command: Command) -> Child {
     let file = |name: &str| File::create(folder.join(name)).unwrap();
-    pillion(arguments).current_dir(folder).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap()
+    command.current_dir(folder).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap()
 }

@@ -1,7 +1,7 @@
 //! Admin requests, each a blocking call.
 
 use std::collections::BTreeMap;
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::offsets::checkpoint::TopicId;
 use crate::offsets::origin::TopicShape;
 use crate::offsets::tag::Commit;
 use crate::record::Partition;
+use crate::steer::view::Owner;
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -152,8 +153,14 @@ pub fn list_commits(
     call(client, Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, send, read)
 }
 
-/// The client id of each live member.
-pub fn group_members(client: &NativeClient, group: &str) -> Result<Vec<String>> {
+/// A live member of a group.
+pub struct GroupMember {
+    pub owner: Owner,
+    pub client_id: String,
+    pub partitions: Vec<Partition>,
+}
+
+pub fn group_members(client: &NativeClient, group: &str) -> Result<Vec<GroupMember>> {
     let group = c_string(group)?;
     // SAFETY: the name outlives the call, which copies it.
     let send = |options: *mut _, queue| unsafe {
@@ -167,12 +174,42 @@ pub fn group_members(client: &NativeClient, group: &str) -> Result<Vec<String>> 
         for &group in array(|length| sys::rd_kafka_DescribeConsumerGroups_result_groups(result, length)) {
             Error::check_borrowed(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
             members.extend((0..sys::rd_kafka_ConsumerGroupDescription_member_count(group)).map(|index| {
-                text(sys::rd_kafka_MemberDescription_client_id(sys::rd_kafka_ConsumerGroupDescription_member(
-                    group, index,
-                )))
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                let id = text(sys::rd_kafka_MemberDescription_consumer_id(member));
+                let host = text(sys::rd_kafka_MemberDescription_host(member)).trim_start_matches('/').to_owned();
+                let assigned =
+                    sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
+                GroupMember {
+                    owner: Owner { id, host },
+                    client_id: text(sys::rd_kafka_MemberDescription_client_id(member)),
+                    partitions: list::read(assigned).into_iter().map(|(partition, _)| partition).collect(),
+                }
             }));
         }
         Ok(members)
     };
     call(client, Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, send, read)
+}
+
+/// Creates a topic of one partition, with the broker's default number of replicas.
+pub fn create_topic(client: &NativeClient, name: &str, settings: &[(&CStr, &CStr)]) -> Result<()> {
+    let name = c_string(name)?;
+    // SAFETY: the strings outlive the calls, which copy them. The counts are legal, so a topic is returned.
+    let send = |options: *mut _, queue| unsafe {
+        let topic = sys::rd_kafka_NewTopic_new(name.as_ptr(), 1, -1, ptr::null_mut(), 0);
+        let topic = Owned::new(topic, sys::rd_kafka_NewTopic_destroy);
+        for (key, value) in settings {
+            Error::check(sys::rd_kafka_NewTopic_set_config(topic.get(), key.as_ptr(), value.as_ptr()))?;
+        }
+        sys::rd_kafka_CreateTopics(client.ptr(), &mut topic.get(), 1, options, queue);
+        Ok(())
+    };
+    // SAFETY: everything read here belongs to the event, and is copied out of it.
+    let read = |event: *mut sys::rd_kafka_event_t| unsafe {
+        let result = sys::rd_kafka_event_CreateTopics_result(event);
+        array(|length| sys::rd_kafka_CreateTopics_result_topics(result, length))
+            .iter()
+            .try_for_each(|&topic| Error::check(sys::rd_kafka_topic_result_error(topic)))
+    };
+    call(client, Op::RD_KAFKA_ADMIN_OP_CREATETOPICS, send, read)
 }

@@ -10,11 +10,13 @@ use pillion_sdk::packed::Records;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as sys, rd_kafka_message_t as Message};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 use super::{Error, Queue, Result, Topic, bytes, list, text};
 use crate::kafka::context::Logged;
 use crate::kafka::settings::Settings;
+use crate::offsets::start::Finding;
 use crate::record::{Partition, Position, Stamp};
 use crate::threads::Bell;
 
@@ -27,8 +29,9 @@ pub enum Fetched<'a> {
     End(i64),
     /// librdkafka steps over what it cannot decode, so nothing that follows this may be used.
     Failed {
+        code: RDKafkaErrorCode,
         cause: String,
-        diverged: bool,
+        finding: Option<Finding>,
     },
 }
 
@@ -219,6 +222,8 @@ fn notice(message: &Message) -> Fetched<'static> {
             text(sys::rd_kafka_err2str(Code::RD_KAFKA_RESP_ERR__LOG_TRUNCATION)),
         )
     };
-    // Truncation has the same code as an offset out of range. Only the text tells them apart.
-    Fetched::Failed { diverged: cause.contains(&truncation), cause }
+    // Truncation has the same code as an offset out of range. Only the text tells them apart, and says where it is.
+    let diverged = cause.split_once("broker end offset is ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    let finding = cause.contains(&truncation).then_some(Finding::Truncated(diverged.filter(|&offset| offset >= 0)));
+    Fetched::Failed { code: message.err.into(), cause, finding }
 }

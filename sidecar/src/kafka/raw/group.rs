@@ -5,7 +5,7 @@ use std::ptr;
 use rdkafka::bindings as sys;
 use rdkafka::client::NativeClient;
 
-use super::{Error, Owned, Queue, Result, list};
+use super::{Error, Owned, Queue, Result, list, text};
 use crate::offsets::checkpoint::Checkpoint;
 use crate::record::Partition;
 
@@ -34,6 +34,13 @@ pub fn commit<'a>(
 
 /// A member's id and generation at one moment. The broker refuses offsets sent with an outdated one.
 pub struct Generation(pub(super) Owned<sys::rd_kafka_consumer_group_metadata_t>);
+
+impl Generation {
+    pub fn member_id(&self) -> String {
+        // SAFETY: the metadata is valid, and holds the id as a C string.
+        unsafe { text(sys::rd_kafka_consumer_group_metadata_member_id(self.0.get())) }
+    }
+}
 
 /// `None` between generations: the broker would take such a commit from anyone.
 pub fn generation(member: &NativeClient) -> Option<Generation> {

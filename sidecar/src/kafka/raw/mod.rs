@@ -28,7 +28,9 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: RDKafkaErrorCode, text: impl Into<String>) -> Self {
-        Self { code, text: text.into() }
+        let text: String = text.into();
+        // librdkafka leaves some of its messages at the colon.
+        Self { code, text: if text.is_empty() || text.ends_with(": ") { format!("{text}{code}") } else { text } }
     }
 
     /// A failure that librdkafka has no code for.
