@@ -191,7 +191,7 @@ impl KafkaSink {
             return Err(Error::other("a partition in it was given up"));
         }
         self.producer
-            .send_offsets(claims.iter().map(|(lease, checkpoint)| (&lease.partition, checkpoint)), &generation)?;
+            .send_offsets(claims.iter().map(|(lease, checkpoint)| (&lease.partition, checkpoint)), generation)?;
         self.producer.commit()
     }
 

@@ -18,6 +18,7 @@ use crate::kafka::context::logged;
 use crate::kafka::settings::Settings;
 use crate::offsets::checkpoint::Checkpoint;
 use crate::record::Partition;
+use crate::threads;
 
 /// Longer than a transaction lasts by default, so that running into it means the broker is away.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -173,18 +174,28 @@ impl Producer {
     pub fn send_offsets<'a>(
         &self,
         checkpoints: impl IntoIterator<Item = (&'a Partition, &'a Checkpoint)>,
-        generation: &Generation,
+        generation: Generation,
     ) -> Result<()> {
-        let offsets = list::tagged(checkpoints);
-        // SAFETY: the client, the list and the metadata are valid, and the error is ours.
-        unsafe {
-            Error::check_owned(sys::rd_kafka_send_offsets_to_transaction(
-                self.client(),
-                offsets.ptr(),
-                generation.0.get(),
-                millis(TIMEOUT),
-            ))
-        }
+        let (offsets, producer) = (list::tagged(checkpoints), self.producer.clone());
+        let (done, outcome) = crossbeam_channel::bounded(1);
+        // librdkafka overlooks the timeout while it waits for a coordinator that is gone, until some other
+        // connection changes. So the call has a thread of its own, which can be left behind.
+        threads::spawn("offsets", move || {
+            let (client, generation) = (producer.client().native_ptr(), generation);
+            // SAFETY: this thread keeps the client, the list and the metadata alive, and the error is ours.
+            let _ = done.send(unsafe {
+                let timeout = millis(TIMEOUT);
+                Error::check_owned(sys::rd_kafka_send_offsets_to_transaction(
+                    client,
+                    offsets.ptr(),
+                    generation.0.get(),
+                    timeout,
+                ))
+            });
+        });
+        let unanswered =
+            |_| Err(Error::new(RDKafkaErrorCode::OperationTimedOut, "the group's coordinator does not answer"));
+        outcome.recv_timeout(TIMEOUT).unwrap_or_else(unanswered)
     }
 
     pub fn commit(&self) -> Result<()> {
