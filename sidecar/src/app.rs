@@ -36,7 +36,8 @@ impl Sidecar {
     pub async fn start(config: Config) -> Result<Self> {
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         let Config { workers, shutdown_timeout, listen, http_listen, .. } = config;
-        let prepared = task::spawn_blocking(move || memory::settle_after(|| prepare(config))).await??;
+        let prepared = task::spawn_blocking(move || prepare(config)).await??;
+        memory::settle();
         let (grpc, http) = (bind("listen", listen).await?, bind("http_listen", http_listen).await?);
         info!("serving gRPC on {} and probes on {}", grpc.local_addr()?, http.local_addr()?);
 

@@ -99,6 +99,7 @@ fn replicas_on_copies_of_one_volume_both_work() {
     second.restart();
     until("both work", || first.running_partitions() == 3 && second.running_partitions() == 3);
     (0..3).for_each(|_| load.wait_for_progress());
+    first.wait_for_history("runs on a copy of another's ledger");
     load.audit_exactly_once();
 }
 
@@ -138,5 +139,6 @@ fn a_damaged_ledger_is_set_aside_and_the_group_decides() {
     assert_eq!(sidecar.printed_values(), ["b"]);
     let kept = fs::read_dir(sidecar.data_dir()).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(kept.filter(|name| name.to_string_lossy().starts_with("ledger-damaged-")).count(), 1);
-    until("the history has it", || sidecar.jumps().iter().any(|entry| entry.contains("the ledger would not open")));
+    sidecar.wait_for_history("the ledger would not open");
+    sidecar.wait_for_history("being new or lost");
 }

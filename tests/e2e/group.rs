@@ -47,6 +47,31 @@ fn replicas_join_and_leave_under_load_with_an_eager_assignor() {
 }
 
 #[test]
+fn a_slow_batch_that_outlives_its_assignment_moves_no_offset_back() {
+    let (input, output) = (kafka().topic("in", 2), kafka().topic("out", 1));
+    (0..2).for_each(|partition| input.write(partition, ["before the start"]));
+    let setup = Setup::reading(&input).misbehave().to(&output).with("start = 'latest'\nbatch.max_records = 30");
+    let setup = setup.property("partition.assignment.strategy", "range").property("heartbeat.interval.ms", "100");
+    let (elder, mut highest) = (setup.start(), vec![1, 1]);
+    input.wait_until_consumed(&setup.group);
+    (0..2).for_each(|partition| input.write(partition, ["wasi nap"; 150]));
+    let mut rising = || {
+        let committed = input.committed(&setup.group);
+        assert!(committed.iter().zip(&highest).all(|(now, before)| now >= before), "{highest:?} to {committed:?}");
+        highest = committed;
+        highest == [151, 151]
+    };
+    for _ in 0..4 {
+        let mut visitor = setup.start();
+        until("the visitor works", || (rising(), visitor.running_partitions()).1 == 1);
+        visitor.stop();
+    }
+    until("all is consumed", rising);
+    assert_eq!(output.read().len(), 300);
+    assert_eq!(elder.jumps(), [""; 0]);
+}
+
+#[test]
 fn at_least_once_repeats_nothing_when_replicas_stop_cleanly() {
     let load = Load::start();
     let setup = load.setup.clone().at_least_once();

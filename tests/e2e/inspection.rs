@@ -89,9 +89,10 @@ fn lag_reaches_zero_behind_transaction_markers_here_and_in_the_stock_tool() {
     }
     input.wait_until_committed(&setup.group, &[202]);
     until("it lists no lag", || sidecar.offsets()[0]["lag"] == 0 && sidecar.offsets()[0]["lag_seconds"] == 0.0);
-    let described = kafka().tool(GROUPS_TOOL, &["--describe", "--group", &setup.group], "");
+    let described = kafka().tool(GROUPS_TOOL, &["--describe", "--verbose", "--group", &setup.group], "");
     let row = described.lines().find(|line| line.contains(&input.name)).unwrap();
-    assert_eq!(Vec::from_iter(row.split_whitespace())[3..6], ["202", "202", "0"]);
+    // First the leader epoch, without which a truncation could not be told.
+    assert_eq!(Vec::from_iter(row.split_whitespace())[3..7], ["0", "202", "202", "0"]);
 }
 
 #[test]

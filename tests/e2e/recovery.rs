@@ -150,6 +150,7 @@ fn a_stale_ledger_gives_way_to_the_group() {
     stale.tell("resume", &[]);
     input.wait_until_consumed(&setup.group);
     assert_eq!(stale.printed_values(), numbers(2..5));
+    stale.wait_for_history("a ledger that is stale");
 }
 
 #[test]
@@ -195,7 +196,7 @@ fn a_full_disk_stops_nothing_and_the_ledger_comes_back_when_there_is_room() {
         sidecar.log().contains("the ledger cannot be written")
     });
     feed();
-    until("the history has it", || sidecar.jumps().iter().any(|entry| entry.contains("the ledger cannot be written")));
+    sidecar.wait_for_history("the ledger cannot be written");
     limit_file_size(&sidecar, "unlimited");
     until("the ledger is back", || {
         feed();

@@ -17,7 +17,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::app::Sidecar;
 use crate::config::{Config, ConfigError};
-use crate::{logging, threads};
+use crate::{logging, memory, threads};
 
 /// A Kafka consumer sidecar that runs your WebAssembly plugin.
 #[derive(Parser)]
@@ -81,6 +81,7 @@ struct Quick {
 
 /// Exits with 0 when done, 1 on failure, and 2 on wrong usage or configuration.
 pub fn main() -> ! {
+    memory::prepare();
     let command = Command::parse();
     logging::init(if matches!(command, Command::Demo) { "error" } else { "info" });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();

@@ -86,7 +86,7 @@ fn follow(shared: &Shared, log: &Partition, shape: TopicShape) -> kafka::Result<
                 (0..run.len()).for_each(|index| run.copy(index, &mut records));
                 position = Position::after(run.stamp(run.len() - 1).offset, None).offset;
             }
-            Fetched::End(offset) => position = offset,
+            Fetched::End(end) => position = end.offset,
             Fetched::Failed { code, cause, .. } => failure = Some(kafka::Error::new(code, cause)),
         });
         let entries =

@@ -55,11 +55,11 @@ impl Batcher {
         }
     }
 
-    /// The log holds nothing more to read below `offset`: only transaction markers and aborted records.
-    pub fn skip_to(&mut self, offset: i64, now: Instant) {
-        if offset > self.open.next.offset {
+    /// The log holds nothing more to read below `end`: only transaction markers and aborted records.
+    pub fn skip_to(&mut self, end: Position, now: Instant) {
+        if end.offset > self.open.next.offset {
             self.opened.get_or_insert(now);
-            self.open.next = Position::at(offset);
+            self.open.next = end;
         }
     }
 
@@ -140,9 +140,9 @@ mod tests {
     #[test]
     fn markers_move_the_position_forwards_only() {
         let mut batcher = Batcher::new(BatchLimits { max_records: 2, max_bytes: 9, max_wait: WINDOW }, Position::at(5));
-        batcher.skip_to(5, Instant::now());
+        batcher.skip_to(Position::at(5), Instant::now());
         assert!(batcher.take().is_none());
-        batcher.skip_to(7, Instant::now());
+        batcher.skip_to(Position::at(7), Instant::now());
         assert_eq!(batcher.take().map(|batch| (batch.len(), batch.next.offset)), Some((0, 7)));
     }
 }

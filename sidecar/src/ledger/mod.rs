@@ -66,6 +66,11 @@ impl Ledger {
         Ok(Self { db, writes, latest_incident })
     }
 
+    /// Logs trouble that someone else has noticed, and makes it the latest incident.
+    pub fn report(&self, text: String) {
+        self.latest_incident.report(text);
+    }
+
     pub fn latest_incident(&self) -> Option<Incident> {
         self.latest_incident.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

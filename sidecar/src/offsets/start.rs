@@ -163,6 +163,15 @@ pub fn choose(facts: Result<Facts, String>, policy: &Policy) -> Decision {
     }
 }
 
+/// What is wrong with the ledger, where the group's commit has to stand in for it.
+pub fn ledger_flaw(facts: &Facts) -> Option<&'static str> {
+    let commit = facts.group.as_ref()?.tagged()?;
+    match &facts.ledger {
+        None => Some("lacks offsets that the group has, being new or lost"),
+        Some(own) => (own.claim != commit.claim && own.position.offset != commit.position.offset).then_some("is stale"),
+    }
+}
+
 /// A ledger may be stale, so its revision could let an old order apply again. A stale pause does no harm.
 fn inherited_steering(facts: &Facts) -> Steering {
     let shared = facts.sink.as_ref().or(facts.group.as_ref().and_then(Commit::tagged));

@@ -53,7 +53,9 @@ impl Handle {
         let notice = self.control.catch_up().unwrap_or_else(Some);
         History {
             jumps: self.jumps(layout.partitions().filter(|partition| scope.includes(partition))),
-            incidents: self.control.read(|board| board.incidents().to_vec()),
+            incidents: self
+                .control
+                .read(|board| if scope.topics.is_empty() { board.incidents().to_vec() } else { Vec::new() }),
             notice: notice.map(|why| format!("the jumps of other replicas may be missing: {why}")),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::Message;
 use crate::config::{PipelineConfig, Subscription};
@@ -19,7 +19,7 @@ use crate::offsets::origin::{self, Layout, Origin};
 use crate::offsets::start::{self, Brief, Decision, Facts, FirstStart, Policy};
 use crate::offsets::tag::Commit;
 use crate::record::Partition;
-use crate::steer::board::Post;
+use crate::steer::board::{Incident, Post};
 use crate::threads;
 
 const SCAN_INTERVAL: Duration = Duration::from_secs(5);
@@ -42,6 +42,8 @@ pub struct Scout {
     layout: Layout,
     first_seen: Option<Layout>,
     may_join: bool,
+    /// Later claims follow rebalances, after which a ledger is expected to be out of date.
+    claimed_before: bool,
 }
 
 impl Scout {
@@ -65,6 +67,7 @@ impl Scout {
             layout: Layout::default(),
             first_seen: None,
             may_join: false,
+            claimed_before: false,
         }
     }
 
@@ -186,23 +189,31 @@ impl Scout {
                 origin,
             })
         };
+        let mut flaw = None;
         let decisions = surveys.into_iter().map(|Survey { lease, sink_row, brief }| {
             let facts = facts(&lease.partition, sink_row, brief)
                 .map_err(|error| format!("waiting to read its offsets: {error}"));
+            flaw = flaw.or(facts.as_ref().ok().and_then(start::ledger_flaw));
             (lease, start::choose(facts, &self.policy))
         });
         let decisions: Vec<(Lease, Decision)> = decisions.collect();
-        self.post_jumps(&decisions);
+        let incident = flaw.filter(|_| !self.claimed_before).map(|flaw| {
+            let text = format!("a replica started with a ledger that {flaw}, so the group's commits decide");
+            info!("{text}");
+            Incident { at_ms: now_ms, text }
+        });
+        self.claimed_before |= incident.is_some() || decisions.iter().all(|(_, it)| !matches!(it, Decision::Retry(_)));
+        self.post_history(&decisions, incident);
         let _ = self.messages.send(Message::Decided(decisions));
     }
 
-    /// Before they are committed, or a crash could leave a reset that cannot be undone.
-    fn post_jumps(&self, decisions: &[(Lease, Decision)]) {
+    /// Before the jumps are committed, or a crash could leave a reset that cannot be undone.
+    fn post_history(&self, decisions: &[(Lease, Decision)], incident: Option<Incident>) {
         let jumps = decisions.iter().filter_map(|(lease, decision)| match decision {
             Decision::Start(start) => Some(Post::Jump(lease.partition.clone(), start.jump.clone()?)),
             Decision::Retry(_) | Decision::Halt(..) => None,
         });
-        if let Err(error) = self.control.post(jumps.collect()) {
+        if let Err(error) = self.control.post(jumps.chain(incident.map(Post::Incident)).collect()) {
             warn!("some jumps may be kept in this replica's ledger only: {error}");
         }
     }

@@ -49,7 +49,7 @@ impl Intake {
                 }
                 self.charge.set(self.batcher.weight());
             }
-            Fetched::End(offset) => self.batcher.skip_to(offset, now),
+            Fetched::End(end) => self.batcher.skip_to(end, now),
             Fetched::Failed { cause, finding, .. } => self.interruption = Some(Interruption { cause, finding }),
         }
     }

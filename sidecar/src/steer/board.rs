@@ -14,6 +14,14 @@ use crate::record::Partition;
 /// Fields and kinds may be added within a version. Any other change needs a new one.
 const VERSION: &str = "pillion1";
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Speaker {
+    /// Its id in the group.
+    pub member: String,
+    /// Its ledger's id.
+    pub replica: String,
+}
+
 /// Trouble with a replica's ledger, which moved no offset.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incident {
@@ -24,8 +32,7 @@ pub struct Incident {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Post {
-    /// With the id of the member that says so.
-    Status(Partition, String, Status),
+    Status(Partition, Speaker, Status),
     Command(Arc<Command>),
     Jump(Partition, Jump),
     Incident(Incident),
@@ -71,7 +78,7 @@ pub fn decode(group: &str, key: &[u8], value: Option<&[u8]>) -> Option<Entry> {
 /// Lists are oldest first.
 #[derive(Default)]
 pub struct Board {
-    statuses: HashMap<Partition, (String, Status)>,
+    statuses: HashMap<Partition, (Speaker, Status)>,
     commands: Vec<Arc<Command>>,
     jumps: HashMap<Partition, Vec<Jump>>,
     incidents: Vec<Incident>,
@@ -86,7 +93,7 @@ impl Board {
             Key::Incident(at_ms) => self.incidents.retain(|incident| incident.at_ms != at_ms),
         }
         match post {
-            Some(Post::Status(partition, member, status)) => _ = self.statuses.insert(partition, (member, status)),
+            Some(Post::Status(partition, speaker, status)) => _ = self.statuses.insert(partition, (speaker, status)),
             Some(Post::Command(command)) => insert(&mut self.commands, command, |command| command.at_ms),
             Some(Post::Jump(partition, jump)) => insert(self.jumps.entry(partition).or_default(), jump, |it| it.at_ms),
             Some(Post::Incident(incident)) => insert(&mut self.incidents, incident, |incident| incident.at_ms),
@@ -113,7 +120,15 @@ impl Board {
     }
 
     pub fn status(&self, partition: &Partition, member: &str) -> Option<&Status> {
-        self.statuses.get(partition).filter(|(author, _)| author == member).map(|(_, status)| status)
+        self.statuses.get(partition).filter(|(speaker, _)| speaker.member == member).map(|(_, status)| status)
+    }
+
+    /// The members that have spoken with this ledger's id.
+    pub fn members_of(&self, replica: &str) -> impl Iterator<Item = &String> {
+        self.statuses
+            .values()
+            .filter(move |(speaker, _)| speaker.replica == replica)
+            .map(|(speaker, _)| &speaker.member)
     }
 
     pub fn command(&self, request_id: &str) -> Option<Arc<Command>> {
@@ -151,7 +166,7 @@ mod tests {
     const VERSION_1: [(&str, &str); 4] = [
         (
             r#"["pillion1","g",{"status":{"topic":"t","index":0}}]"#,
-            r#"{"status":[{"topic":"t","index":0},"m",{"phase":"halted","reason":"why","revision":1,"unstarted":false,"bad_record":4}]}"#,
+            r#"{"status":[{"topic":"t","index":0},{"member":"m","replica":"r"},{"phase":"halted","reason":"why","revision":1,"unstarted":false,"bad_record":4}]}"#,
         ),
         (
             r#"["pillion1","g",{"command":"a"}]"#,

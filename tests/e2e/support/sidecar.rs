@@ -233,7 +233,19 @@ impl Sidecar {
         let line = |it: &Value| {
             format!("{} {} {} {}", it["partition"], it["old_offset"], it["new_offset"], it["cause"].as_str().unwrap())
         };
-        self.json("offsets history").as_array().unwrap().iter().rev().map(line).collect()
+        self.json("offsets history")
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .filter(|it| it["partition"].is_i64())
+            .map(line)
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_history(&self, text: &str) {
+        until(&format!("the history says {text:?}"), || self.tell("offsets history", &[]).contains(text));
     }
 
     pub fn running_partitions(&self) -> usize {

@@ -26,7 +26,7 @@ const CHUNK: usize = 512;
 pub enum Fetched<'a> {
     Records(Run<'a>),
     /// Nothing is left to read below this offset.
-    End(i64),
+    End(Position),
     /// librdkafka steps over what it cannot decode, so nothing that follows this may be used.
     Failed {
         code: RDKafkaErrorCode,
@@ -160,7 +160,12 @@ impl Fetcher {
             messages.chunk_by(|a, b| (a.rkt, a.partition) == (b.rkt, b.partition) && is_record(a) && is_record(b))
         {
             if let Some(partition) = self.partition_of(run[0]) {
-                visit(&partition, if is_record(run[0]) { Fetched::Records(Run(run)) } else { notice(run[0]) });
+                let fetched = match run[0].err {
+                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Records(Run(run)),
+                    Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(self.end(&partition, run[0].offset)),
+                    _ => failure(run[0]),
+                };
+                visit(&partition, fetched);
             }
         }
         let count = messages.len();
@@ -176,6 +181,19 @@ impl Fetcher {
         for _ in 0..self.events.len() {
             self.consumer.poll(Duration::ZERO);
         }
+    }
+
+    /// Only the client's position tells the leader epoch of a transaction marker.
+    fn end(&self, partition: &Partition, offset: i64) -> Position {
+        let mut asked = TopicPartitionList::new();
+        asked.add_partition(&partition.topic, partition.index);
+        // SAFETY: the client and the list are valid.
+        let answers = unsafe {
+            sys::rd_kafka_position(self.consumer.client().native_ptr(), asked.ptr());
+            list::read(asked.ptr())
+        };
+        let mut positions = answers.into_iter().filter_map(|(_, answer)| Some(answer.ok()?.0));
+        positions.find(|position| position.offset == offset).unwrap_or(Position::at(offset))
     }
 
     fn partition_of(&self, message: &Message) -> Option<Partition> {
@@ -211,10 +229,7 @@ fn surely_has_no_headers(message: &Message) -> bool {
     }
 }
 
-fn notice(message: &Message) -> Fetched<'static> {
-    if message.err == Code::RD_KAFKA_RESP_ERR__PARTITION_EOF {
-        return Fetched::End(message.offset);
-    }
+fn failure(message: &Message) -> Fetched<'static> {
     // SAFETY: the message is valid, and both calls return C strings.
     let (cause, truncation) = unsafe {
         (
