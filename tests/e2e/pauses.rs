@@ -1,6 +1,6 @@
 //! `pillion pause` and `pillion resume`.
 
-use crate::support::{Load, Setup, kafka};
+use crate::support::{Load, Setup, Sidecar, kafka, until};
 
 #[test]
 fn a_pause_of_a_partition_a_topic_or_all_survives_rebalances_and_lost_volumes() {
@@ -52,5 +52,45 @@ fn resuming_a_halted_partition_tries_its_record_again() {
     let sidecar = Setup::reading(&input).misbehave().printing().start();
     sidecar.wait_for_states(&["halted"]);
     sidecar.tell("resume", &[]);
-    crate::support::until("it has halted twice", || sidecar.log().matches("halted: at offset 0").count() == 2);
+    until("it has halted twice", || sidecar.log().matches("halted: at offset 0").count() == 2);
+}
+
+#[test]
+fn a_record_can_be_skipped_while_its_partition_is_paused() {
+    let input = kafka().topic("in", 1);
+    input.write(0, ["reject still", "a"]);
+    let setup = Setup::reading(&input).misbehave().printing();
+    let sidecar = setup.start();
+    sidecar.wait_for_states(&["halted"]);
+    sidecar.tell("pause --reason careful", &[]);
+    sidecar.wait_for_states(&["halted"]);
+    sidecar.tell("offsets skip", &[]);
+    sidecar.wait_for_states(&["paused"]);
+    assert_eq!(sidecar.offsets()[0]["reason"], "it was paused by operator: careful");
+    assert_eq!(input.committed(&setup.group), [1]);
+}
+
+#[test]
+fn a_pause_outlives_a_foreign_commit_and_the_volume() {
+    let input = kafka().topic("in", 1);
+    input.write(0, ["a", "b"]);
+    let setup = Setup::reading(&input).printing();
+    let mut first = setup.start();
+    first.tell("pause", &[]);
+    first.stop();
+    input.commit(&setup.group, 1, "");
+    setup.start().wait_for_states(&["paused"]);
+}
+
+#[test]
+fn a_resume_that_comes_before_the_assignment_ends_a_paused_start() {
+    let input = kafka().topic("in", 1);
+    let setup = Setup::reading(&input).printing();
+    let mut killed = setup.start();
+    input.wait_until_consumed(&setup.group);
+    killed.kill();
+    let heir = Sidecar::start(Some(&setup.text()), &["run", "--paused"]);
+    heir.tell("resume --timeout 80s", &[]);
+    input.write(0, ["a"]);
+    input.wait_until_consumed(&setup.group);
 }

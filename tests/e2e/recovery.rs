@@ -248,18 +248,22 @@ fn after_the_groups_coordinator_moves_commands_work() {
     input.wait_until_consumed(&setup.group);
 
     let _second = join(port, 2);
-    let (plan, moved) = (
-        sidecar.folder.path().join("plan.json"),
-        |index| json!({"topic": "__consumer_offsets", "partition": index, "replicas": [2]}),
-    );
-    fs::write(&plan, json!({"version": 1, "partitions": [moved(0), moved(1)]}).to_string()).unwrap();
-    first.tool(
-        "reassign.ReassignPartitionsCommand",
-        &["--execute", "--reassignment-json-file", plan.to_str().unwrap()],
-        "",
-    );
-    until("it has moved", || first.leadership("__consumer_offsets") == Some((2, 1)));
-    sidecar.tell("offsets reset --all-topics --to-earliest --execute", &[]);
-    input.wait_until_consumed(&setup.group);
-    assert_eq!(sidecar.printed_values(), ["a", "a"]);
+    let plan = sidecar.folder.path().join("plan.json");
+    for broker in [2, 1] {
+        let moved = |index| json!({"topic": "__consumer_offsets", "partition": index, "replicas": [broker]});
+        fs::write(&plan, json!({"version": 1, "partitions": [moved(0), moved(1)]}).to_string()).unwrap();
+        // A list keeps the client's memory of the old coordinator fresh.
+        sidecar.offsets();
+        first.tool(
+            "reassign.ReassignPartitionsCommand",
+            &["--execute", "--reassignment-json-file", plan.to_str().unwrap()],
+            "",
+        );
+        until("it has moved", || {
+            sidecar.offsets().len() == 1 && first.leadership("__consumer_offsets") == Some((broker, 1))
+        });
+        sidecar.tell("offsets reset --all-topics --to-earliest --execute", &[]);
+        input.wait_until_consumed(&setup.group);
+    }
+    assert_eq!(sidecar.printed_values(), ["a"; 3]);
 }

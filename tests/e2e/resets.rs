@@ -62,6 +62,10 @@ fn every_target_is_previewed_and_nothing_moves() {
     let table = sidecar.tell("offsets reset --all-topics --to-datetime", &[&zoned]);
     assert!(table.contains(&format!("3 replayed and 0 skipped.\nThe time was understood as {in_utc}.000Z")), "{table}");
 
+    let exported = sidecar.ask("offsets reset --all-topics --to-offset 99 --export", &[]);
+    assert_eq!(exported.stdout, format!("{},0,10\n", input.name).as_bytes());
+    assert!(String::from_utf8_lossy(&exported.stderr).contains("clamped: 99"));
+
     for (code, flags, complaint) in [
         (2, "--to-earliest", "--topic or --all-topics"),
         (2, "--all-topics", "required"),
@@ -138,6 +142,48 @@ fn a_reset_outlives_the_crash_of_its_owner_and_of_its_caller_and_applies_once() 
     input.wait_until_consumed(&setup.group);
     assert_eq!(output.values().len(), 26);
     assert_eq!(last.jumps().len(), 2);
+}
+
+/// Kills one of two replicas, so that its partition cannot answer until its session has ended.
+fn with_a_dead_owner(before: &str) -> (Topic<'static>, Setup, Sidecar) {
+    let (input, setup, [survivor, mut victim]) = consumed_by_two(Setup::printing);
+    survivor.tell(before, &[]);
+    victim.kill();
+    (input, setup, survivor)
+}
+
+#[test]
+fn an_undo_calls_off_a_reset_that_is_still_unknown() {
+    let (input, setup, survivor) = with_a_dead_owner("pause");
+    let reset = "offsets reset --all-topics --to-offset 3 --execute --request-id half";
+    assert!(survivor.refusal(1, &format!("{reset} --timeout 2s")).contains("unknown on"));
+    survivor.tell("offsets undo --execute --timeout 80s", &[]);
+    survivor.tell("resume", &[]);
+    assert_eq!(input.committed(&setup.group), [10, 10]);
+    assert!(survivor.refusal(1, reset).contains("has taken its place"));
+    assert_eq!(survivor.printed().len(), 10);
+}
+
+#[test]
+fn a_pause_replaces_a_resume_that_is_still_unknown() {
+    let (input, setup, survivor) = with_a_dead_owner("pause");
+    assert!(survivor.refusal(1, "resume --timeout 2s").contains("unknown on"));
+    survivor.tell("pause --timeout 80s", &[]);
+    until("it owns both", || survivor.offsets().iter().all(|row| row["local"] == true));
+    // This follows any order that was left standing.
+    survivor.tell("offsets reset --all-topics --to-offset 3 --execute", &[]);
+    survivor.wait_for_states(&["paused"; 2]);
+    assert_eq!(input.committed(&setup.group), [3, 3]);
+}
+
+#[test]
+fn a_reset_that_applied_late_is_known_to_its_retry_after_other_commands() {
+    let (input, setup, survivor) = with_a_dead_owner("pause");
+    let reset = "offsets reset --all-topics --to-offset 3 --execute --request-id late";
+    assert!(survivor.refusal(1, &format!("{reset} --timeout 2s")).contains("unknown on"));
+    input.wait_until_committed(&setup.group, &[3, 3]);
+    survivor.tell("resume", &[]);
+    assert_eq!(column(&survivor.json(reset), "outcome"), json!(["applied", "applied"]));
 }
 
 #[test]
@@ -239,11 +285,13 @@ fn offsets_of_last_processed_records_are_brought_in_before_anything_is_read() {
     (0..2).for_each(|partition| input.write(partition, numbers(0..5)));
     let (setup, topic) = (Setup::reading(&input).printing(), &input.name);
     let sidecar = Sidecar::start(Some(&setup.text()), &["run", "--paused"]);
+    sidecar.wait_for_states(&["paused"; 2]);
     let (file, command) =
         (sidecar.folder.path().join("old.csv"), "offsets reset --from-file old.csv --last-processed --execute");
-    for (code, last_row, complaint) in
-        [(2, "1;three", "old.csv: line 4: the offset is \"three\""), (1, "2;3", "has no partition 2")]
-    {
+    for (code, last_row, complaint) in [
+        (2, "1;three", "old.csv: line 4: the offset is \"three\""),
+        (2, "2;3", "old.csv: line 4: the pipeline has no partition 2"),
+    ] {
         fs::write(&file, format!("\u{feff}Topic;Partition;Offset\r\n{topic};0;2\r\n\r\n{topic};{last_row}\r\n"))
             .unwrap();
         assert!(sidecar.refusal(code, command).contains(complaint));
@@ -252,6 +300,9 @@ fn offsets_of_last_processed_records_are_brought_in_before_anything_is_read() {
 
     fs::write(&file, format!("\u{feff}Topic;Partition;Offset\r\n{topic};0;2\r\n\r\n{topic};1;4\r\n")).unwrap();
     sidecar.tell(command, &[]);
+    fs::write(&file, format!("another,0,0\n{topic},0,2\n")).unwrap();
+    sidecar.tell(command, &["--topic", topic]);
+    assert!(sidecar.refusal(2, &format!("{command} --topic {topic}:0,1")).contains("no offset was given for"));
     sidecar.tell("resume", &[]);
     input.wait_until_consumed(&setup.group);
     assert_eq!(sidecar.printed_values(), ["3", "4"]);
@@ -277,6 +328,7 @@ fn works_alone(input: &Topic<'_>, setup: &Setup, why: &str) {
     replica.restart();
     replica.tell(&command, &[]);
     replica.wait_for_states(&["running"; 2]);
+    assert!(replica.refusal(1, &command.replace("by -1", "by -2")).contains("was used for another request"));
     assert_eq!(replica.jumps(), [format!("{own} 3 2 it was reset 1 offsets back")]);
     assert_eq!(replica.stdout(), "");
 }

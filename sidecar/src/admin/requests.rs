@@ -63,6 +63,7 @@ pub fn change(
         request_id: line("request_id", request_id, 100)?.unwrap_or_else(new_request_id),
         caller: line("caller", caller, 100)?.or(peer.map(|peer| peer.to_string())).unwrap_or_default(),
         reason: line("reason", reason, 500)?.unwrap_or_default(),
+        ..Author::default()
     };
     Ok(Request { intent, scope, execute, author, timeout })
 }

@@ -158,13 +158,17 @@ pub fn render_moves(change: &Change) -> String {
         [group, topic, partition, new, old, replayed, skipped, outcome, note]
     });
     let header = ["GROUP", "TOPIC", "PARTITION", "NEW-OFFSET", "OLD-OFFSET", "REPLAYED", "SKIPPED", "OUTCOME", "NOTE"];
+    format!("{}\n{}", table::render(header, rows), summary(change))
+}
+
+pub fn summary(change: &Change) -> String {
     let counted = || change.partitions.iter().filter(|step| step.outcome() != Outcome::Refused);
     let (replayed, skipped): (i64, i64) =
         (counted().map(|step| step.replayed).sum(), counted().map(|step| step.skipped).sum());
-    let mut text = format!("{}\nIn all, {replayed} replayed and {skipped} skipped.\n", table::render(header, rows));
+    let mut text = format!("In all, {replayed} replayed and {skipped} skipped.\n");
     text.extend(change.time.map(|time| format!("The time was understood as {}.\n", client::show(time))));
     text.extend(client::present(&change.undoes).map(|id| format!("This takes back the reset {id}.\n")));
-    if change.partitions.iter().any(|step| step.outcome() == Outcome::Applied) {
+    if change.partitions.iter().any(|step| step.outcome() == Outcome::Applied && step.old_offset != step.new_offset) {
         text += &format!("Its id, for `pillion offsets undo`, is {}.\n", change.request_id);
     }
     text

@@ -14,6 +14,12 @@ const NAMES: [&[&str]; 4] = [
     &["offset", "newoffset", "currentoffset"],
 ];
 
+#[derive(Debug, PartialEq)]
+pub struct Row {
+    pub line: u64,
+    pub entry: TopicPartitionOffset,
+}
+
 /// Which field of a row holds what.
 struct Columns {
     group: Option<usize>,
@@ -30,11 +36,7 @@ pub fn write(change: &Change) -> String {
 }
 
 /// The group, if the caller or the file names one, and its offsets. Any fault fails the whole file.
-pub fn read(
-    text: &str,
-    group: Option<&str>,
-    last_processed: bool,
-) -> Result<(Option<String>, Vec<TopicPartitionOffset>), String> {
+pub fn read(text: &str, group: Option<&str>, last_processed: bool) -> Result<(Option<String>, Vec<Row>), String> {
     // The last one of the first row: it comes before a number or a column's name, so it is not inside a group's name.
     let first_row = text.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
     let delimiter = first_row.bytes().rfind(|byte| b",;\t".contains(byte)).unwrap_or(b',');
@@ -49,11 +51,12 @@ pub fn read(
     let &first = rows.peek().ok_or("it holds no offsets")?;
     let header = Columns::named(first).inspect(|_| _ = rows.next());
     let columns = header.map_or_else(|| Columns::stock(first), Ok).map_err(|problem| located(first, problem))?;
-    let mut by_group: BTreeMap<Option<&str>, BTreeMap<(&str, i32), i64>> = BTreeMap::new();
+    let mut by_group: BTreeMap<Option<&str>, BTreeMap<(&str, i32), Row>> = BTreeMap::new();
     for row in rows {
         let (key, offset) = columns.read(row, last_processed).map_err(|problem| located(row, problem))?;
         let offsets = by_group.entry(columns.group.map(|column| &row[column]).or(group)).or_default();
-        if offsets.insert(key, offset).is_some_and(|earlier| earlier != offset) {
+        let entry = TopicPartitionOffset { topic: key.0.to_owned(), partition: key.1, offset };
+        if offsets.insert(key, Row { line: line_of(row, text), entry }).is_some_and(|it| it.entry.offset != offset) {
             return Err(located(row, format!("partition {} of {:?} has another offset further up", key.1, key.0)));
         }
     }
@@ -66,19 +69,19 @@ pub fn read(
         Some(_) => by_group.remove_entry(&group),
     }
     .ok_or_else(|| format!("it holds nothing for the group {:?}, only for {groups:?}", group.unwrap_or_default()))?;
-    let offsets = offsets.into_iter().map(|((topic, partition), offset)| TopicPartitionOffset {
-        topic: topic.to_owned(),
-        partition,
-        offset,
-    });
-    Ok((group.map(String::from), offsets.collect()))
+    Ok((group.map(String::from), offsets.into_values().collect()))
 }
 
 /// A row's position is where the last one ended, before any blank lines.
-fn line_of(row: &StringRecord, text: &str) -> usize {
-    let rest = &text[row.position().map_or(0, |position| position.byte() as usize)..];
-    let start = text.len() - rest.trim_start_matches(['\r', '\n', '\u{feff}']).len();
-    text[..start].matches('\n').count() + 1
+fn line_of(row: &StringRecord, text: &str) -> u64 {
+    let position = row.position().expect("it came from a reader");
+    let blank = text[position.byte() as usize..].chars().take_while(|it| matches!(it, '\r' | '\n' | '\u{feff}'));
+    position.line() + blank.filter(|&it| it == '\n').count() as u64
+}
+
+/// Spreadsheets pad rows with empty fields.
+fn width(row: &StringRecord) -> usize {
+    row.len() - row.iter().rev().take_while(|field| field.is_empty()).count()
 }
 
 impl Columns {
@@ -86,11 +89,11 @@ impl Columns {
         let plain = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
         let find = |names: &[&str]| names.iter().find_map(|name| row.iter().position(|field| plain(field) == *name));
         let [group, topic, partition, offset] = NAMES.map(find);
-        Some(Self { group, topic: topic?, partition: partition?, offset: offset?, count: row.len() })
+        Some(Self { group, topic: topic?, partition: partition?, offset: offset?, count: width(row) })
     }
 
     fn stock(row: &StringRecord) -> Result<Self, String> {
-        match row.len() {
+        match width(row) {
             count @ 3 => Ok(Self { group: None, topic: 0, partition: 1, offset: 2, count }),
             count @ 4 => Ok(Self { group: Some(0), topic: 1, partition: 2, offset: 3, count }),
             count => Err(format!(
@@ -100,8 +103,8 @@ impl Columns {
     }
 
     fn read<'a>(&self, row: &'a StringRecord, last_processed: bool) -> Result<((&'a str, i32), i64), String> {
-        if row.len() != self.count {
-            return Err(format!("it has {} fields, and the first row has {}", row.len(), self.count));
+        if width(row) > self.count || row.len() < self.count {
+            return Err(format!("it has {} fields, and the first row has {}", width(row), self.count));
         }
         let (topic, partition, offset) = (&row[self.topic], &row[self.partition], &row[self.offset]);
         if topic.is_empty() || self.group.is_some_and(|group| row[group].is_empty()) {
@@ -120,9 +123,11 @@ mod tests {
 
     fn offsets(text: &str, group: Option<&str>, last_processed: bool) -> String {
         match read(text, group, last_processed) {
-            Ok((_, rows)) => {
-                rows.iter().map(|row| format!("{}:{}={} ", row.topic, row.partition, row.offset)).collect()
-            }
+            Ok((_, rows)) => rows
+                .iter()
+                .map(|row| &row.entry)
+                .map(|row| format!("{}:{}={} ", row.topic, row.partition, row.offset))
+                .collect(),
             Err(problem) => problem,
         }
     }
@@ -131,6 +136,7 @@ mod tests {
     fn a_file_as_people_save_it_reads_like_a_clean_one() {
         for text in [
             "a,0,5\nb,1,7",
+            "a,0,5,\nb,1,7,,",
             "b,1,7\na,0,5\na,0,5\n\n",
             "\u{feff}a,0,5\r\n\r\n,,\r\nb,1,7\r\n",
             "\u{feff}Topic;Partition;Offset\r\n\"a\";0;5\r\nb; 1 ;\"7\"\r\n;;\r\n",

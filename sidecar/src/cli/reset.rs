@@ -1,7 +1,8 @@
 //! `pillion offsets reset`, with the flags of `kafka-consumer-groups.sh`.
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -10,9 +11,13 @@ use super::changes::{self, Submission};
 use super::client::{self, Client, Topics};
 use super::offset_file;
 use crate::admin::answers::timestamp;
+use crate::admin::requests;
 use crate::admin::wire::reset_offsets_request::Target;
-use crate::admin::wire::{ChangeOptions, Landmark, OffsetList, ResetOffsetsRequest, TopicPartitionOffset};
+use crate::admin::wire::{
+    Change, ChangeOptions, Landmark, ListOffsetsRequest, OffsetList, ResetOffsetsRequest, TopicPartitionOffset,
+};
 use crate::config::ConfigError;
+use crate::record::Partition;
 use crate::times;
 
 #[derive(Args)]
@@ -67,9 +72,21 @@ fn instant(text: &str) -> Result<i64, &'static str> {
     times::instant(text).ok_or("write it as 2026-05-01T08:00:00Z, 2026-05-01 08:00 or 2026-05-01 10:00+02:00")
 }
 
+/// What CSV has no place for goes to standard error.
+fn export(change: &Change) -> String {
+    for step in change.partitions.iter().filter(|step| !step.note.is_empty()) {
+        eprintln!("{}:{}: {}", step.topic, step.partition, step.note);
+    }
+    eprint!("{}", changes::summary(change));
+    offset_file::write(change)
+}
+
 impl Reset {
     pub async fn run(self) -> Result<()> {
-        let (group, target) = self.group_and_target().map_err(ConfigError)?;
+        let (group, target) = match &self.to.from_file {
+            Some(path) => self.read_file(path).await?,
+            None => (self.submission.connection.group(), self.target()?),
+        };
         let (topics, all_topics, expected) = (self.topics.topic.clone(), self.topics.all_topics, self.expected()?);
         let request =
             ResetOffsetsRequest { group, topics, all_topics, target, expected, execute: false, options: None };
@@ -80,21 +97,48 @@ impl Reset {
                 .into_inner()
                 .change)
         };
-        let render = if self.export { offset_file::write } else { changes::render_moves };
+        let render = if self.export { export } else { changes::render_moves };
         self.submission.send(self.submission.execute, call, render).await
     }
 
-    fn group_and_target(&self) -> Result<(String, Option<Target>), String> {
-        let (to, connection) = (&self.to, &self.submission.connection);
-        if let Some(path) = &to.from_file {
-            let text = fs::read_to_string(path).map_err(|error| format!("{error}; give a CSV file saved as UTF-8"));
-            let read = text.and_then(|text| offset_file::read(&text, connection.group.as_deref(), self.last_processed));
-            let (group, offsets) = read.map_err(|problem| format!("{}: {problem}", path.display()))?;
-            return Ok((group.unwrap_or_default(), Some(Target::ToOffsets(OffsetList { offsets }))));
+    async fn read_file(&self, path: &Path) -> Result<(String, Option<Target>)> {
+        let (connection, named) =
+            (&self.submission.connection, |problem: String| ConfigError(format!("{}: {problem}", path.display())));
+        let text =
+            fs::read_to_string(path).map_err(|error| named(format!("{error}; give a CSV file saved as UTF-8")))?;
+        let (group, rows) =
+            offset_file::read(&text, connection.group.as_deref(), self.last_processed).map_err(named)?;
+        let group = group.unwrap_or_default();
+
+        // The reset would refuse these too, but could not name their line.
+        let listed = connection
+            .open()
+            .await?
+            .list_offsets(ListOffsetsRequest { group: group.clone(), topics: Vec::new() })
+            .await;
+        let listed = listed.map_err(client::failure)?.into_inner().partitions;
+        let known: HashSet<Partition> =
+            listed.into_iter().map(|row| Partition::new(row.topic, row.partition)).collect();
+        let scope = requests::scope(self.topics.topic.clone(), false)?;
+        for row in rows.iter().filter(|_| !known.is_empty()) {
+            let partition = Partition::new(&*row.entry.topic, row.entry.partition);
+            if scope.includes(&partition) && !known.contains(&partition) {
+                let (topic, index) = (partition.topic, partition.index);
+                return Err(named(format!(
+                    "line {}: the pipeline has no partition {index} of a topic {topic:?}",
+                    row.line
+                ))
+                .into());
+            }
         }
+        Ok((group, Some(Target::ToOffsets(OffsetList { offsets: rows.into_iter().map(|row| row.entry).collect() }))))
+    }
+
+    fn target(&self) -> Result<Option<Target>, ConfigError> {
         if self.topics.topic.is_empty() && !self.topics.all_topics {
-            return Err("say what to reset, with --topic or --all-topics".into());
+            return Err(ConfigError("say what to reset, with --topic or --all-topics".into()));
         }
+        let to = &self.to;
         let landmarks = [
             (to.to_earliest, Landmark::Earliest),
             (to.to_latest, Landmark::Latest),
@@ -106,7 +150,7 @@ impl Reset {
                 .or(to.shift_by.map(Target::ShiftBy))
                 .or(to.to_datetime.map(timestamp).map(Target::ToDatetime))
                 .or(to.by_duration.map(Target::ByDuration));
-        Ok((connection.group(), target))
+        Ok(target)
     }
 
     fn expected(&self) -> Result<Vec<TopicPartitionOffset>, ConfigError> {

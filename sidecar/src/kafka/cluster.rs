@@ -44,7 +44,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub(super) fn new(consumer: Arc<BaseConsumer<Inbox>>, settings: &Settings, group: &str) -> Self {
-        Self { consumer, coordinator: Arc::new(Coordinator::new(settings.clone())), group: group.into() }
+        Self { consumer, coordinator: Arc::new(Coordinator::new(settings, group)), group: group.into() }
     }
 
     pub fn id(&self) -> Option<String> {

@@ -41,6 +41,10 @@ pub struct Author {
     pub request_id: String,
     pub caller: String,
     pub reason: String,
+    /// Tells a retry from another request with the same id.
+    pub fingerprint: u32,
+    /// How many partitions the request covered.
+    pub partitions: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,5 +59,16 @@ pub struct Order {
     pub author: Arc<Author>,
 }
 
-/// The orders that may be outstanding, by the partition and revision that they follow.
-pub type Orders = HashMap<(Partition, Revision), Order>;
+#[derive(Default)]
+pub struct Orders {
+    /// Those that may be outstanding, by the partition and revision that they follow.
+    pub pending: HashMap<(Partition, Revision), Order>,
+    /// When a resume was last asked for.
+    pub resumed_ms: Option<i64>,
+}
+
+impl Orders {
+    pub fn following(&self, partition: &Partition, revision: Option<Revision>) -> Option<&Order> {
+        self.pending.get(&(partition.clone(), revision?))
+    }
+}

@@ -21,7 +21,7 @@ use progress::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::offsets::checkpoint::{ClaimId, LogId};
-use crate::offsets::order::{Order, Revision};
+use crate::offsets::order::{Change, Order, Revision};
 use crate::offsets::start::{Brief, Decision, Finding, Halt};
 use crate::record::Position;
 
@@ -100,6 +100,8 @@ pub struct Machine {
     brief: Brief,
     standing: Option<Standing>,
     narrowing: Option<Narrowing>,
+    /// The halt to go back to once a pause is recorded.
+    kept_halt: Option<Halt>,
     transactional: bool,
     rng: Rng,
     actions: Vec<Action>,
@@ -119,6 +121,7 @@ impl Machine {
             brief: Brief { fresh: Revision(rng.u64(..)), hold, ..Brief::default() },
             standing: None,
             narrowing: None,
+            kept_halt: None,
             transactional,
             rng,
             actions: Vec::new(),
@@ -142,6 +145,8 @@ impl Machine {
                 self.claim_again(now);
             }
             Event::Ordered(order) if self.takes(&order) => {
+                let started = self.standing.as_ref().is_some_and(|standing| standing.started);
+                self.kept_halt = self.halt().filter(|_| started && order.change == Change::Pause).cloned();
                 (self.brief.order, self.failures, self.narrowing) = (Some(order), 0, None);
                 self.claim_again(now);
             }
@@ -256,7 +261,11 @@ impl Machine {
                 if matches!(state, State::Claiming(Step::Recording)) {
                     self.trouble = None;
                     self.brief = Brief { fresh: Revision(self.rng.u64(..)), ..Brief::default() };
-                    if progress.delivered().steering.paused { self.state = State::Paused } else { self.run() }
+                    match (progress.delivered().steering.paused, self.kept_halt.take()) {
+                        (true, Some(halt)) => self.end_claim(State::Halted(halt)),
+                        (true, None) => self.state = State::Paused,
+                        (false, _) => self.run(),
+                    }
                 }
             }
             (Report::Released, State::Draining { released, .. }, _) => *released = true,

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 
 use super::*;
 use crate::offsets::checkpoint::Checkpoint;
-use crate::offsets::order::Change;
 use crate::offsets::origin::Origin;
 use crate::offsets::start::{Facts, Policy, choose};
 use crate::offsets::tag::Commit;

@@ -1,9 +1,10 @@
 //! Carries out an operator's request for the whole group: plan it, post it, and watch the group's commits.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use tracing::{info, warn};
 
@@ -61,21 +62,18 @@ impl Handle {
         // After the commits were read: if they show this request, so does the board.
         let isolated = self.control.catch_up().map_err(Refusal::NotReady)?;
         let id = &request.author.request_id;
-        match self.control.read(|board| board.command(id)) {
-            Some(known) if known.fingerprint == request.fingerprint() => return Ok(known),
-            Some(_) => return Err(Refusal::Taken(format!("the request id {id:?} was used for another request"))),
-            None => {}
-        }
+        let (kept, orders) = self.control.read(|board| (board.command(id), board.orders()));
         let jumps = !matches!(request.intent, Intent::Pause | Intent::Resume);
         let history = if jumps { self.jumps(inspection.layout.partitions()) } else { Vec::new() };
-        if let Some(recalled) = plan::recall(id, &history) {
-            return Ok(Arc::new(recalled));
+        if let Some(recalled) = plan::recall(request, kept, &history)? {
+            return Ok(recalled);
         }
 
         let ground = Ground {
             views: &views,
             at_time: &at_time.unwrap_or_default(),
             history: &history,
+            orders: &orders,
             isolated: isolated.as_deref(),
             revision: Revision(uuid::Uuid::new_v4().as_u64_pair().1),
             now_ms,
@@ -99,8 +97,13 @@ impl Handle {
     fn settle(&self, command: &mut Command) -> bool {
         let mut pending: Vec<_> = command.moves.iter_mut().filter(|step| step.is_pending()).collect();
         let commits = self.cluster.commits(&Vec::from_iter(pending.iter().map(|step| step.partition.clone())));
+        let caught_up = LazyCell::new(|| self.control.catch_up());
+        let in_history = |partition: &Partition| {
+            LazyCell::force(&caught_up);
+            self.jumps(iter::once(partition.clone())).iter().any(|(_, jump)| jump.id == command.revision.0)
+        };
         for step in &mut pending {
-            step.settle(command.revision, commits.get(&step.partition).ok().flatten().as_ref());
+            step.settle(command.revision, commits.get(&step.partition).ok().flatten().as_ref(), in_history);
         }
         pending.iter().any(|step| step.is_pending())
     }

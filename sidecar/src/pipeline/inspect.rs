@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use super::handle::{Handle, Inspection};
 use crate::kafka::{self, Peeker};
 use crate::offsets::checkpoint::Jump;
-use crate::offsets::tag::Commit;
 use crate::record::Partition;
 use crate::steer::board::Incident;
 use crate::steer::request::Scope;
@@ -40,11 +39,8 @@ impl Handle {
 
     /// Why a partition is halted, held up or paused.
     pub fn reason(&self, view: &View) -> Option<String> {
-        let paused = || {
-            let revision =
-                view.commit.as_ref().and_then(Commit::tagged).filter(|_| view.is_paused())?.steering.revision;
-            self.control.read(|board| board.command_of(revision).map(|command| command.explain()))
-        };
+        let paused =
+            || self.control.read(|board| Some(board.pause_of(&view.partition).filter(|_| view.is_paused())?.explain()));
         view.current_status().and_then(|status| status.reason.clone()).or_else(paused)
     }
 

@@ -21,7 +21,7 @@ use crate::lease::Lease;
 use crate::ledger::{self, Entry, Ledger};
 use crate::offsets::advice;
 use crate::offsets::commits::CommitQueue;
-use crate::offsets::order::{Change, Orders};
+use crate::offsets::order::Orders;
 use crate::offsets::origin::Layout;
 use crate::partition::{Action, Event, Interruption, Machine, Phase, Report};
 use crate::record::{Outputs, Partition};
@@ -74,7 +74,7 @@ impl Partitions {
             limits: config.batch,
             transactional,
             holding_since_ms: config.start_paused.then(|| jiff::Timestamp::now().as_millisecond()),
-            orders: Orders::new(),
+            orders: Orders::default(),
             helpers,
             slots: HashMap::new(),
             ready: VecDeque::new(),
@@ -128,19 +128,18 @@ impl Partitions {
     }
 
     pub fn set_orders(&mut self, orders: Orders, now: Instant) {
-        let resumes = orders.values().filter(|order| order.change == Change::Resume).map(|order| order.at_ms);
-        self.holding_since_ms = self.holding_since_ms.filter(|&since| resumes.max().is_none_or(|at| at < since));
+        self.holding_since_ms = self.holding_since_ms.filter(|&since| orders.resumed_ms < Some(since));
         self.orders = orders;
         self.offer_orders(now);
     }
 
     /// Gives each partition the order that follows its revision, if there is one.
     pub fn offer_orders(&mut self, now: Instant) {
-        if self.orders.is_empty() {
+        if self.orders.pending.is_empty() {
             return;
         }
         let due = self.slots.iter().filter_map(|(partition, slot)| {
-            let order = self.orders.get(&(partition.clone(), slot.machine.open_to_orders()?))?;
+            let order = self.orders.following(partition, slot.machine.open_to_orders())?;
             Some((partition.clone(), order.clone()))
         });
         for (partition, order) in Vec::from_iter(due) {

@@ -1,5 +1,6 @@
 //! Asks the cluster what the driver cannot wait for: which topics there are, and where claims start.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -163,13 +164,17 @@ impl Scout {
             FirstStart::Time(millis) => Some(self.cluster.offsets_at(&partitions, millis)),
             _ => None,
         };
-        let cluster_id = self.cluster.id();
+        let (cluster_id, caught_up) = (self.cluster.id(), LazyCell::new(|| self.control.catch_up().is_ok()));
         let (mut origins, now_ms) = (None, jiff::Timestamp::now().as_millisecond());
 
-        let mut facts = |partition: &Partition, sink: Option<Checkpoint>, brief: Brief| -> kafka::Result<Facts> {
+        let mut facts = |partition: &Partition, sink: Option<Checkpoint>, mut brief: Brief| -> kafka::Result<Facts> {
             let shape =
                 topics.get(&*partition.topic)?.ok_or_else(|| kafka::Error::other("the topic does not exist"))?;
             let group = commits.get(partition)?;
+            // A stock tool's commit has no tag to keep a pause in.
+            if matches!(group, Some(Commit::Untagged(_))) && *caught_up {
+                brief.hold |= self.control.read(|board| board.pause_of(partition).is_some());
+            }
             let origin = match &group {
                 Some(Commit::Tagged(checkpoint)) => checkpoint.origin,
                 _ => origins.get_or_insert_with(|| self.origins()).as_ref().map_err(Clone::clone)?[&partition.topic],

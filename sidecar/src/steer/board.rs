@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::command::Command;
+use super::command::{Command, Outcome};
 use super::view::Status;
 use crate::offsets::checkpoint::{Jump, MAX_HISTORY};
-use crate::offsets::order::{Orders, Revision};
+use crate::offsets::order::{Change, Orders};
 use crate::record::Partition;
 
 /// Fields and kinds may be added within a version. Any other change needs a new one.
@@ -110,7 +110,10 @@ impl Board {
             .jumps
             .iter()
             .flat_map(|(partition, jumps)| oldest(jumps).map(|jump| Key::Jump(partition.clone(), jump.id)));
-        let commands = oldest(&self.commands).map(|command| Key::Command(command.author.request_id.clone()));
+        // Apart, so that a run of small commands cannot push out one whose orders stand.
+        let (pending, settled): (Vec<_>, Vec<_>) = self.commands.iter().partition(|command| command.is_pending());
+        let commands =
+            oldest(&pending).chain(oldest(&settled)).map(|command| Key::Command(command.author.request_id.clone()));
         jumps.chain(commands).chain(oldest(&self.incidents).map(|incident| Key::Incident(incident.at_ms))).collect()
     }
 
@@ -135,14 +138,24 @@ impl Board {
         self.commands.iter().find(|command| command.author.request_id == request_id).cloned()
     }
 
-    pub fn command_of(&self, revision: Revision) -> Option<&Command> {
-        self.commands.iter().map(|command| &**command).find(|command| command.revision == revision)
+    /// The command that paused a partition, if none has resumed it since.
+    pub fn pause_of(&self, partition: &Partition) -> Option<&Command> {
+        let mut switches = self.commands.iter().filter_map(|command| {
+            let step = command.step(partition).filter(|step| step.outcome != Outcome::Refused)?;
+            matches!(step.change, Change::Pause | Change::Resume).then_some((step.change, &**command))
+        });
+        switches.next_back().filter(|(change, _)| *change == Change::Pause).map(|(_, command)| command)
     }
 
     /// Of two orders that follow the same revision, the later stands.
     pub fn orders(&self) -> Orders {
         let orders = self.commands.iter().flat_map(|command| command.orders());
-        orders.map(|(partition, order)| ((partition.clone(), order.after), order)).collect()
+        let resume =
+            self.commands.iter().rfind(|command| command.moves.first().is_some_and(|it| it.change == Change::Resume));
+        Orders {
+            pending: orders.map(|(partition, order)| ((partition.clone(), order.after), order)).collect(),
+            resumed_ms: resume.map(|command| command.at_ms),
+        }
     }
 
     pub fn jumps(&self, partition: &Partition) -> &[Jump] {
@@ -161,6 +174,7 @@ fn insert<T>(list: &mut Vec<T>, item: T, at_ms: impl Fn(&T) -> i64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::offsets::order::{Author, Revision};
 
     /// One record of each kind, as version 1 stores them.
     const VERSION_1: [(&str, &str); 4] = [
@@ -170,11 +184,11 @@ mod tests {
         ),
         (
             r#"["pillion1","g",{"command":"a"}]"#,
-            r#"{"command":{"revision":2,"fingerprint":3,"at_ms":4,"cause":"why","author":{"request_id":"a","caller":"b","reason":"c"},"time_ms":null,"undoes":null,"moves":[{"partition":{"topic":"t","index":0},"from":4,"change":{"seek":5},"after":1,"expected":4,"outcome":"unknown","note":""}]}}"#,
+            r#"{"command":{"revision":2,"at_ms":4,"cause":"why","author":{"request_id":"a","caller":"b","reason":"c","fingerprint":3,"partitions":1},"time_ms":null,"undoes":null,"moves":[{"partition":{"topic":"t","index":0},"from":4,"change":{"seek":5},"after":1,"expected":4,"outcome":"unknown","note":""}]}}"#,
         ),
         (
             r#"["pillion1","g",{"jump":[{"topic":"t","index":0},2]}]"#,
-            r#"{"jump":[{"topic":"t","index":0},{"id":2,"at_ms":6,"topic":null,"from":4,"to":5,"cause":"why","by":{"request_id":"a","caller":"b","reason":"c"}}]}"#,
+            r#"{"jump":[{"topic":"t","index":0},{"id":2,"at_ms":6,"topic":null,"from":4,"to":5,"cause":"why","by":{"request_id":"a","caller":"b","reason":"c","fingerprint":3,"partitions":1}}]}"#,
         ),
         (r#"["pillion1","g",{"incident":7}]"#, r#"{"incident":{"at_ms":7,"text":"full"}}"#),
     ];
@@ -190,11 +204,13 @@ mod tests {
         }
         assert_eq!(board.status(&partition, "m").unwrap().bad_record, Some(4));
         assert_eq!(board.status(&partition, "an earlier owner"), None);
-        assert_eq!(board.orders()[&(partition.clone(), Revision(1))].becomes, Revision(2));
+        assert_eq!(board.orders().pending[&(partition.clone(), Revision(1))].becomes, Revision(2));
         assert_eq!((board.jumps(&partition)[0].to, board.incidents().len()), (5, 1));
 
         VERSION_1.iter().for_each(|(key, _)| board.apply(decode("g", key.as_bytes(), None).unwrap()));
-        assert!(board.orders().is_empty() && board.jumps(&partition).is_empty() && board.incidents().is_empty());
+        assert!(
+            board.orders().pending.is_empty() && board.jumps(&partition).is_empty() && board.incidents().is_empty()
+        );
     }
 
     #[test]
@@ -216,6 +232,18 @@ mod tests {
             }
         }
         assert!(ignored > 3000, "{ignored}");
+    }
+
+    #[test]
+    fn settled_commands_do_not_push_out_a_pending_one() {
+        let (mut board, (key, value)) = (Board::default(), VERSION_1[1]);
+        board.apply(decode("g", key.as_bytes(), Some(value.as_bytes())).unwrap());
+        for at_ms in 10..43 {
+            let author = Arc::new(Author { request_id: at_ms.to_string(), ..Author::default() });
+            let post = Post::Command(Arc::new(Command { at_ms, author, ..Command::default() }));
+            board.apply((post.key(), Some(post)));
+        }
+        assert_eq!(board.surplus(), [Key::Command("10".into())]);
     }
 
     #[test]

@@ -12,7 +12,6 @@ use crate::record::Partition;
 pub struct Command {
     /// What each partition's revision becomes.
     pub revision: Revision,
-    pub fingerprint: u32,
     pub at_ms: i64,
     /// In words that follow "because".
     pub cause: Arc<str>,
@@ -21,6 +20,7 @@ pub struct Command {
     pub time_ms: Option<i64>,
     /// The request id of the reset that it takes back, if any.
     pub undoes: Option<String>,
+    /// Sorted by partition.
     pub moves: Vec<Move>,
 }
 
@@ -40,7 +40,7 @@ pub struct Move {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Preview,
-    /// The group's commit does not show it. Its order stands while it has an `after`.
+    /// The group's commit does not show it yet, and its order stands.
     Unknown,
     Applied,
     Refused,
@@ -63,6 +63,14 @@ impl Command {
         format!("{} by {caller}{}{reason}", self.cause, if reason.is_empty() { "" } else { ": " })
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.moves.iter().any(Move::is_pending)
+    }
+
+    pub fn step(&self, partition: &Partition) -> Option<&Move> {
+        self.moves.binary_search_by(|step| step.partition.cmp(partition)).ok().map(|index| &self.moves[index])
+    }
+
     pub fn partitions(&self, outcome: Outcome) -> Vec<&Partition> {
         self.moves.iter().filter(|step| step.outcome == outcome).map(|step| &step.partition).collect()
     }
@@ -77,19 +85,23 @@ impl Move {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.outcome == Outcome::Unknown && self.after.is_some()
+        self.outcome == Outcome::Unknown
     }
 
-    /// Judges a pending move of the command with this revision by the group's commit.
-    pub fn settle(&mut self, revision: Revision, commit: Option<&Commit>) {
-        let Some(tag) = commit.and_then(Commit::tagged) else { return };
-        match tag.steering.revision {
-            shown if Some(shown) == self.after => return,
-            shown if shown == revision => self.outcome = Outcome::Applied,
-            shown if shown == revision.refused() => self.refuse("it had moved on from the offset that was expected"),
-            _ => self.note = "something else has moved it since; see the history".into(),
+    /// Judges a pending move of the command with this revision by the group's commit. Where that has gone
+    /// further since, `in_history` says whether the move's jump was made on the way.
+    pub fn settle(&mut self, revision: Revision, commit: Option<&Commit>, in_history: impl FnOnce(&Partition) -> bool) {
+        let shown = commit.and_then(Commit::tagged).map(|tag| tag.steering.revision);
+        if shown.is_none() || shown == self.after {
+            return;
         }
-        self.after = None;
+        if shown == Some(revision.refused()) {
+            self.refuse("it had moved on from the offset that was expected");
+        } else if shown == Some(revision) || in_history(&self.partition) {
+            (self.outcome, self.after) = (Outcome::Applied, None);
+        } else {
+            self.refuse("another command or a foreign commit has taken its place");
+        }
     }
 
     pub fn refuse(&mut self, why: &str) {

@@ -7,7 +7,7 @@ use super::command::{Command, Move, Outcome};
 use super::request::{Intent, Refusal, Request, Target};
 use super::view::View;
 use crate::offsets::checkpoint::Jump;
-use crate::offsets::order::{Change, Revision};
+use crate::offsets::order::{Author, Change, Order, Orders, Revision};
 use crate::partition::Phase;
 use crate::record::{Partition, Position, summary};
 
@@ -18,10 +18,18 @@ pub struct Ground<'a> {
     /// The first offset at or after the request's time, or -1. Absent where it could not be read.
     pub at_time: &'a BTreeMap<Partition, i64>,
     pub history: &'a [(Partition, Jump)],
+    pub orders: &'a Orders,
     /// Why orders cannot reach other replicas, if they cannot.
     pub isolated: Option<&'a str>,
     pub revision: Revision,
     pub now_ms: i64,
+}
+
+impl Ground<'_> {
+    /// An earlier command's order that the partition has yet to apply. A new order takes its place.
+    fn outstanding(&self, view: &View) -> Option<&Order> {
+        self.orders.following(&view.partition, view.revision())
+    }
 }
 
 pub fn plan(request: &Request, ground: &Ground<'_>) -> Result<Command, Refusal> {
@@ -35,30 +43,52 @@ pub fn plan(request: &Request, ground: &Ground<'_>) -> Result<Command, Refusal> 
             (describe(target, request.time_ms(ground.now_ms)), moves.collect::<Result<Vec<_>, _>>()?)
         }
         Intent::Undo(id) => {
-            let id = undoes.insert(id.clone().map_or_else(|| latest_reset(ground.history), Ok)?);
+            let id = undoes.insert(id.clone().map_or_else(|| latest_reset(ground), Ok)?);
             (format!("the reset {id} was undone"), undo(id, ground)?)
         }
         Intent::Skip => ("the record that halted it was skipped".into(), skip(request, ground.views)?),
-        Intent::Pause => ("it was paused".into(), views.map(|view| switch(view, Change::Pause)).collect()),
-        Intent::Resume => ("it was resumed".into(), views.map(|view| switch(view, Change::Resume)).collect()),
+        Intent::Pause => ("it was paused".into(), views.map(|view| switch(view, Change::Pause, ground)).collect()),
+        Intent::Resume => ("it was resumed".into(), views.map(|view| switch(view, Change::Resume, ground)).collect()),
     };
     for (view, step) in moves.iter_mut().filter(|(_, step)| request.execute && step.outcome == Outcome::Preview) {
         (step.after, step.outcome) = (Some(address(view, ground.isolated)?), Outcome::Unknown);
     }
     Ok(Command {
         revision: ground.revision,
-        fingerprint: request.fingerprint(),
         at_ms: ground.now_ms,
         cause: cause.into(),
-        author: Arc::new(request.author.clone()),
+        author: Arc::new(Author {
+            fingerprint: request.fingerprint(),
+            partitions: moves.len(),
+            ..request.author.clone()
+        }),
         time_ms: request.time_ms(ground.now_ms),
         undoes,
         moves: moves.into_iter().map(|(_, step)| step).collect(),
     })
 }
 
-/// What the history says that a request did, for when its command is no longer kept.
-pub fn recall(request_id: &str, history: &[(Partition, Jump)]) -> Option<Command> {
+/// What a request with this id got before: its command if that is still `kept`, or else what the history says.
+pub fn recall(
+    request: &Request,
+    kept: Option<Arc<Command>>,
+    history: &[(Partition, Jump)],
+) -> Result<Option<Arc<Command>>, Refusal> {
+    let id = &request.author.request_id;
+    let Some(command) = kept.or_else(|| from_history(id, history).map(Arc::new)) else { return Ok(None) };
+    if command.author.fingerprint != request.fingerprint() {
+        return Err(Refusal::Taken(format!("the request id {id:?} was used for another request")));
+    }
+    let (known, all) = (command.moves.len(), command.author.partitions);
+    if known < all {
+        return Err(Refusal::Precondition(format!(
+            "request {id} is no longer kept, and the history shows it on {known} of its {all} partitions; check the rest, and use a new id"
+        )));
+    }
+    Ok(Some(command))
+}
+
+fn from_history(request_id: &str, history: &[(Partition, Jump)]) -> Option<Command> {
     let jumps: Vec<_> = history.iter().filter(|(_, jump)| is_by(jump, request_id)).collect();
     let Jump { id, at_ms, cause, by, .. } = jumps.first()?.1.clone();
     let moves = jumps.into_iter().map(|(partition, jump)| Move {
@@ -137,24 +167,27 @@ fn seek(view: &View, wanted: i64) -> Result<Move, Refusal> {
     Ok(step)
 }
 
-fn latest_reset(history: &[(Partition, Jump)]) -> Result<String, Refusal> {
-    let authored = history.iter().filter_map(|(_, jump)| Some((jump.at_ms, &jump.by.as_ref()?.request_id)));
-    authored
-        .max()
-        .map(|(_, id)| id.clone())
-        .ok_or_else(|| Refusal::NotFound("the history holds no reset to undo".into()))
+fn latest_reset(ground: &Ground<'_>) -> Result<String, Refusal> {
+    let made = ground.history.iter().filter_map(|(_, jump)| Some((jump.at_ms, &jump.by.as_ref()?.request_id)));
+    let outstanding = ground.views.iter().filter_map(|view| ground.outstanding(view));
+    let seeks = outstanding.filter(|order| matches!(order.change, Change::Seek(_)));
+    let latest = made.chain(seeks.map(|order| (order.at_ms, &order.author.request_id))).max();
+    latest.map(|(_, id)| id.clone()).ok_or_else(|| Refusal::NotFound("the history holds no reset to undo".into()))
 }
 
 fn undo<'a>(id: &str, ground: &Ground<'a>) -> Result<Vec<Planned<'a>>, Refusal> {
     let jumps: BTreeMap<&Partition, &Jump> =
         ground.history.iter().filter(|(_, jump)| is_by(jump, id)).map(|(partition, jump)| (partition, jump)).collect();
     let mut moves = Vec::new();
-    for (view, jump) in ground.views.iter().filter_map(|view| Some((view, jumps.get(&view.partition)?))) {
+    for view in ground.views {
         let mut step = new_move(&view.partition, view.offset(), Change::Stay);
-        match jump.from {
-            _ if jump.topic != view.topic_id => step.refuse("the topic was created again since"),
-            None => step.refuse("it had no offset before"),
-            Some(from) => step = seek(view, from)?,
+        let outstanding = ground.outstanding(view).is_some_and(|order| order.author.request_id == id);
+        match jumps.get(&view.partition) {
+            _ if outstanding => step.note = "it has not applied that reset, which this calls off".into(),
+            None => continue,
+            Some(jump) if jump.topic != view.topic_id => step.refuse("the topic was created again since"),
+            Some(Jump { from: None, .. }) => step.refuse("it had no offset before"),
+            Some(Jump { from: Some(from), .. }) => step = seek(view, *from)?,
         }
         moves.push((view, step));
     }
@@ -183,13 +216,14 @@ fn skip<'a>(request: &Request, views: &'a [View]) -> Result<Vec<Planned<'a>>, Re
 }
 
 /// A pause or a resume. Resuming a halted partition tries its record again.
-fn switch(view: &View, change: Change) -> Planned<'_> {
+fn switch<'a>(view: &'a View, change: Change, ground: &Ground<'_>) -> Planned<'a> {
     let mut step = new_move(&view.partition, view.offset(), change);
     let (pausing, status) = (change == Change::Pause, view.current_status());
-    let committed = view.commit.as_ref().is_some_and(|commit| commit.tagged().is_some());
+    let wanted = if pausing { Phase::Paused } else { Phase::Running };
+    let there = view.is_paused() == pausing && status.is_some_and(|status| status.phase == wanted);
     if status.is_some_and(|status| status.unstarted) {
         step.refuse("it is halted without a start; reset it first");
-    } else if committed && view.is_paused() == pausing && (pausing || view.phase() != Some(Phase::Halted)) {
+    } else if there && ground.outstanding(view).is_none() {
         step.outcome = Outcome::Applied;
         step.note = if pausing { "it was paused already" } else { "it was not paused" }.into();
     }

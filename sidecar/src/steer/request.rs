@@ -94,7 +94,6 @@ impl Scope {
 }
 
 impl Request {
-    /// Tells a retry from another request with the same id.
     pub fn fingerprint(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
         (&self.intent, &self.scope).hash(&mut hasher);
@@ -115,7 +114,16 @@ impl Request {
         let mut selected = self.scope.select(layout)?;
         let Intent::Reset { target, expected } = &self.intent else { return Ok(selected) };
         if let Target::Exact(offsets) = target {
-            offsets.keys().try_for_each(|partition| require(layout, &partition.topic, &[partition.index]))?;
+            let mut in_scope = offsets.keys().filter(|partition| self.scope.includes(partition));
+            in_scope.try_for_each(|partition| require(layout, &partition.topic, &[partition.index]))?;
+            let mut named = self
+                .scope
+                .topics
+                .iter()
+                .flat_map(|(topic, indexes)| indexes.iter().map(|&index| Partition::new(&**topic, index)));
+            if let Some(lacking) = named.find(|partition| !offsets.contains_key(partition)) {
+                return Err(Refusal::Invalid(format!("no offset was given for {lacking}")));
+            }
             selected.retain(|partition| offsets.contains_key(partition));
         } else if self.scope.is_unspecified() {
             return Err(Refusal::Invalid("a reset needs topics, or to be asked for all topics".into()));

@@ -279,11 +279,11 @@ impl Sidecar {
 impl Drop for Sidecar {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        let _ = self.child.wait();
+        let ended = self.child.wait().map(|status| status.to_string());
         if thread::panicking() {
             let log = self.log();
             eprintln!(
-                "--- the end of a sidecar's log\n{}",
+                "--- the end of a sidecar's log, which ended with {ended:?}\n{}",
                 &log[log.floor_char_boundary(log.len().saturating_sub(6000))..]
             );
         }
