@@ -63,11 +63,16 @@ fn main() {
     let expected = orders::write(&input, records);
     // Otherwise the kernel writes them to disk during the first run.
     assert!(Command::new("sync").status().unwrap().success());
+    // From here on this process only watches, and must not take the client's core to do so.
+    let pin = ["--all-tasks", "--pid", "--cpu-list", BROKER_CORE, &std::process::id().to_string()];
+    assert!(Command::new("taskset").args(pin).output().unwrap().status.success());
 
     let contenders = if only.is_empty() { Contender::ALL.to_vec() } else { only };
     let mut runs: Vec<Vec<Figures>> = vec![Vec::new(); contenders.len()];
     for round in 1..=rounds {
-        for (contender, runs) in contenders.iter().zip(&mut runs) {
+        // Each round begins with another contender, so that none always has the same place.
+        for index in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
+            let (contender, runs) = (contenders[index], &mut runs[index]);
             read_into_page_cache(logs.path());
             let figures = contender.measure(&input, &expected);
             eprintln!("Round {round}, {}: {figures:.0?}", contender.name());
