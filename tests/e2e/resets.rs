@@ -144,20 +144,25 @@ fn a_reset_outlives_the_crash_of_its_owner_and_of_its_caller_and_applies_once() 
     assert_eq!(last.jumps().len(), 2);
 }
 
-/// Kills one of two replicas, so that its partition cannot answer until its session has ended.
-fn with_a_dead_owner(before: &str) -> (Topic<'static>, Setup, Sidecar) {
+/// Pauses two replicas and kills one, so that its partition cannot answer until its session has ended.
+fn with_a_dead_owner() -> (Topic<'static>, Setup, Sidecar) {
     let (input, setup, [survivor, mut victim]) = consumed_by_two(Setup::printing);
-    survivor.tell(before, &[]);
+    let told = json!(["it was paused already", "it was paused already"]);
+    survivor.tell("pause", &[]);
+    until("both owners have told of the pause", || column(&survivor.json("pause --dry-run"), "note") == told);
     victim.kill();
     (input, setup, survivor)
 }
 
 #[test]
 fn an_undo_calls_off_a_reset_that_is_still_unknown() {
-    let (input, setup, survivor) = with_a_dead_owner("pause");
+    let (input, setup, survivor) = with_a_dead_owner();
     let reset = "offsets reset --all-topics --to-offset 3 --execute --request-id half";
     assert!(survivor.refusal(1, &format!("{reset} --timeout 2s")).contains("unknown on"));
-    survivor.tell("offsets undo --execute --timeout 80s", &[]);
+    assert_eq!(
+        column(&survivor.json("offsets undo --execute --timeout 80s"), "outcome"),
+        json!(["applied", "applied"])
+    );
     survivor.tell("resume", &[]);
     assert_eq!(input.committed(&setup.group), [10, 10]);
     assert!(survivor.refusal(1, reset).contains("has taken its place"));
@@ -166,9 +171,9 @@ fn an_undo_calls_off_a_reset_that_is_still_unknown() {
 
 #[test]
 fn a_pause_replaces_a_resume_that_is_still_unknown() {
-    let (input, setup, survivor) = with_a_dead_owner("pause");
+    let (input, setup, survivor) = with_a_dead_owner();
     assert!(survivor.refusal(1, "resume --timeout 2s").contains("unknown on"));
-    survivor.tell("pause --timeout 80s", &[]);
+    assert_eq!(column(&survivor.json("pause --timeout 80s"), "note"), json!([null, null]));
     until("it owns both", || survivor.offsets().iter().all(|row| row["local"] == true));
     // This follows any order that was left standing.
     survivor.tell("offsets reset --all-topics --to-offset 3 --execute", &[]);
@@ -178,7 +183,7 @@ fn a_pause_replaces_a_resume_that_is_still_unknown() {
 
 #[test]
 fn a_reset_that_applied_late_is_known_to_its_retry_after_other_commands() {
-    let (input, setup, survivor) = with_a_dead_owner("pause");
+    let (input, setup, survivor) = with_a_dead_owner();
     let reset = "offsets reset --all-topics --to-offset 3 --execute --request-id late";
     assert!(survivor.refusal(1, &format!("{reset} --timeout 2s")).contains("unknown on"));
     input.wait_until_committed(&setup.group, &[3, 3]);

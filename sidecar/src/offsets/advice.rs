@@ -16,7 +16,7 @@ pub fn explain(group: &str, Partition { topic, index }: &Partition, halt: &Halt)
     format!("{}. Nothing was skipped: {advice}", halt.reason)
 }
 
-pub fn shell_word(text: &str) -> String {
+fn shell_word(text: &str) -> String {
     let plain = text.chars().all(|character| character.is_ascii_alphanumeric() || "._-:,/".contains(character));
     if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
