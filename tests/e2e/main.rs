@@ -8,6 +8,7 @@ mod delivery;
 mod group;
 mod inspection;
 mod layers;
+mod network;
 mod pauses;
 mod plugins;
 mod recovery;

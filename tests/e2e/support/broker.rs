@@ -1,9 +1,11 @@
 //! A real broker, and clients of it that share no code with the sidecar.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -40,10 +42,12 @@ pub fn signal(pid: u32, name: &str) {
 }
 
 /// Below the range that the kernel hands out, so that nothing takes it before a broker does.
+/// The next port is free too. Neither is given out twice, since a test may close one and open it again.
 pub fn free_port() -> u16 {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..15_000) * 2);
-    candidates.find(|&port| is_free(port) && is_free(port + 1)).unwrap()
+    candidates.find(|&port| GIVEN.lock().unwrap().insert(port) && is_free(port) && is_free(port + 1)).unwrap()
 }
 
 fn wait<T>(future: impl Future<Output = T>) -> T {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::producer::{BaseRecord, Producer};
 
 use super::wait::PATIENCE;
-use super::{Setup, Topic, kafka};
+use super::{Broker, Setup, Topic, kafka};
 
 const KEYS: u64 = 24;
 
@@ -21,34 +21,40 @@ pub fn paid(id: u64) -> Option<String> {
     (!id.is_multiple_of(5)).then(|| format!(r#"{{"id":{id},"amount":{id}.50}}"#))
 }
 
-pub struct Load {
-    pub input: Topic<'static>,
-    pub output: Topic<'static>,
+pub struct Load<'a> {
+    pub input: Topic<'a>,
+    pub output: Topic<'a>,
     /// The filter, from `input` to `output`.
     pub setup: Setup,
     running: Sender<()>,
     writer: JoinHandle<u64>,
 }
 
-impl Load {
+impl<'a> Load<'a> {
     pub fn start() -> Self {
-        let (input, output) = (kafka().topic("orders", 6), kafka().topic("paid", 3));
+        Self::on(kafka(), &kafka().address)
+    }
+
+    /// The sidecar is given `bootstrap`, such as a proxy's address. The load and the audit go direct.
+    pub fn on(broker: &'a Broker, bootstrap: &str) -> Self {
+        let (input, output) = (broker.topic("orders", 6), broker.topic("paid", 3));
         let (running, stopped) = mpsc::channel();
-        let topic = input.clone();
+        let (writer, name, partitions) = (broker.writer(&[]), input.name.clone(), input.partitions);
         let writer = thread::spawn(move || {
-            let (writer, mut written) = (kafka().writer(&[]), 0);
+            let mut written = 0;
             while stopped.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
                 for id in written..written + KEYS {
                     let (key, order) = ((id % KEYS).to_string(), order(id));
-                    let partition = (id % KEYS) as i32 % topic.partitions;
-                    writer.send(BaseRecord::to(&topic.name).partition(partition).key(&key).payload(&order)).unwrap();
+                    let partition = (id % KEYS) as i32 % partitions;
+                    writer.send(BaseRecord::to(&name).partition(partition).key(&key).payload(&order)).unwrap();
                 }
                 written += KEYS;
             }
             writer.flush(PATIENCE).unwrap();
             written
         });
-        Self { setup: Setup::reading(&input).filter().to(&output), input, output, running, writer }
+        let setup = Setup::on(bootstrap).with(format!("topics = {:?}", input.name)).filter().to(&output);
+        Self { setup, input, output, running, writer }
     }
 
     #[track_caller]

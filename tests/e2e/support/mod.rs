@@ -1,13 +1,15 @@
 pub mod broker;
 pub mod load;
+pub mod proxy;
 pub mod sidecar;
 pub mod wait;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 pub use broker::{Broker, Record, Topic};
 pub use load::Load;
+pub use proxy::{Proxy, api};
 pub use sidecar::{Setup, Sidecar};
 pub use wait::{repository, until};
 
@@ -25,10 +27,23 @@ pub fn numbers(range: std::ops::Range<i32>) -> Vec<String> {
     range.map(|number| number.to_string()).collect()
 }
 
+/// A broker's listeners are fixed when it starts, so these are made ahead.
+const PROXIES: usize = 40;
+
+static SHARED: LazyLock<(Broker, Mutex<Vec<Proxy>>)> = LazyLock::new(|| {
+    let proxies = Vec::from_iter((0..PROXIES).map(|_| Proxy::start()));
+    (Broker::behind(broker::free_port(), &proxies, &[], &IMPATIENT), Mutex::new(proxies))
+});
+
 /// The broker that the tests share.
 pub fn kafka() -> &'static Broker {
-    static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::start(&[], &IMPATIENT));
-    &SHARED
+    &SHARED.0
+}
+
+/// A way to the shared broker that is this test's alone.
+pub fn proxy() -> Proxy {
+    let unused = SHARED.1.lock().unwrap().pop();
+    unused.expect("the tests have used every proxy: raise PROXIES")
 }
 
 /// A plugin as `scripts/build-plugins` has just built it.
