@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -23,9 +23,11 @@ pub type Writer = ThreadedProducer<DefaultProducerContext>;
 
 pub struct Broker {
     pub address: String,
+    /// Until it is killed.
     pub pid: u32,
+    pub log: String,
     /// The script ends the broker when its standard input closes, also if this process is killed.
-    launcher: Child,
+    launcher: Mutex<(Command, Child)>,
     admin: AdminClient<DefaultClientContext>,
     /// Has no group, and sees high watermarks.
     observer: BaseConsumer,
@@ -54,6 +56,15 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
 
+/// Returns the script and the broker's process id, once it listens.
+fn launch(command: &mut Command, address: &str, log: &str) -> (Child, u32) {
+    let mut script = command.spawn().unwrap();
+    let pid = BufReader::new(script.stdout.take().unwrap()).lines().next();
+    let pid = pid.unwrap_or_else(|| panic!("Kafka did not start; see {log}")).unwrap().parse().unwrap();
+    until(&format!("Kafka listens; see {log}"), || TcpStream::connect(address).is_ok());
+    (script, pid)
+}
+
 impl Broker {
     /// `wrapper` is a command to run it under, such as `taskset`.
     pub fn start(wrapper: &[&str], settings: &[&str]) -> Self {
@@ -63,29 +74,34 @@ impl Broker {
     /// Also takes the next port.
     pub fn start_on(port: u16, wrapper: &[&str], settings: &[&str]) -> Self {
         let log = format!("{}/broker-{port}.log", env!("CARGO_TARGET_TMPDIR"));
-        let mut launcher = Command::new("env")
-            .args(wrapper)
-            .arg(repository("scripts/kafka"))
-            .args(["serve", &port.to_string()])
-            .args(settings)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(File::create(&log).unwrap())
-            .spawn()
-            .unwrap();
-        let pid = BufReader::new(launcher.stdout.take().unwrap()).lines().next();
-        let pid = pid.unwrap_or_else(|| panic!("Kafka did not start; see {log}")).unwrap().parse().unwrap();
+        let mut command = Command::new("env");
+        command.args(wrapper).arg(repository("scripts/kafka")).args(["serve", &port.to_string()]).args(settings);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let address = format!("127.0.0.1:{port}");
-        until(&format!("Kafka listens; see {log}"), || TcpStream::connect(&address).is_ok());
+        let (child, pid) = launch(&mut command, &address, &log);
 
         let mut config = ClientConfig::new();
         let admin = config.set("bootstrap.servers", &address).create().unwrap();
         let observer = config.set("isolation.level", "read_uncommitted").create().unwrap();
-        let broker = Self { address, pid, launcher, admin, observer };
+        let broker = Self { address, pid, log, launcher: Mutex::new((command, child)), admin, observer };
         until("Kafka answers", || {
             broker.observer.fetch_metadata(None, PATIENCE).is_ok_and(|all| !all.brokers().is_empty())
         });
         broker
+    }
+
+    /// With SIGKILL. Its data goes too, unless its settings name `log.dirs`.
+    pub fn kill(&self) {
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner).1.wait().unwrap();
+    }
+
+    /// Starts it again after [`Self::kill`], and returns its new process id.
+    #[allow(dead_code, reason = "for the chaos run")]
+    pub fn revive(&self) -> u32 {
+        let (command, script) = &mut *self.launcher.lock().unwrap();
+        let pid;
+        (*script, pid) = launch(command, &self.address, &self.log);
+        pid
     }
 
     pub fn client(&self, settings: &[(&str, &str)]) -> ClientConfig {
@@ -104,8 +120,10 @@ impl Broker {
         self.create(&unique(name), partitions, &[])
     }
 
+    /// With the broker's default number of replicas.
     pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Topic<'_> {
-        let new = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
+        let new =
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(-1)) };
         wait(self.admin.create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
         let topic = Topic { broker: self, name: name.to_owned(), partitions };
         topic.wait_for_leaders();
@@ -146,7 +164,7 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.launcher.wait().unwrap();
+        self.kill();
     }
 }
 
@@ -197,8 +215,7 @@ impl Topic<'_> {
 
     /// The high watermark of each partition.
     pub fn ends(&self) -> Vec<i64> {
-        let end = |index| self.broker.observer.fetch_watermarks(&self.name, index, PATIENCE).unwrap().1;
-        (0..self.partitions).map(end).collect()
+        (0..self.partitions).map(|index| self.end(&self.broker.observer, index)).collect()
     }
 
     /// Visits what is committed, after any transaction that is open now has ended.
@@ -208,7 +225,7 @@ impl Topic<'_> {
         let reader: BaseConsumer =
             config.set("fetch.wait.max.ms", "20").set("fetch.queue.backoff.ms", "5").create().unwrap();
         for (index, end) in (0..).zip(self.ends()) {
-            until("no transaction is open", || reader.fetch_watermarks(&self.name, index, PATIENCE).unwrap().1 >= end);
+            until("no transaction is open", || self.end(&reader, index) >= end);
         }
         reader.assign(&self.list(Offset::Beginning)).unwrap();
         let mut unfinished = Vec::from_iter(0..self.partitions);
@@ -307,6 +324,16 @@ impl Topic<'_> {
                 && (0..self.partitions)
                     .all(|index| observer.fetch_watermarks(&self.name, index, Duration::from_secs(1)).is_ok())
         });
+    }
+
+    /// A leader that is new or has just moved does not answer at first.
+    fn end(&self, client: &BaseConsumer, index: i32) -> i64 {
+        let mut bounds = None;
+        until("the leader answers", || {
+            bounds = client.fetch_watermarks(&self.name, index, Duration::from_secs(5)).ok();
+            bounds.is_some()
+        });
+        bounds.unwrap().1
     }
 
     /// Reads the latest commits that are final, without waiting for open transactions.

@@ -37,12 +37,17 @@ impl<'a> Load<'a> {
 
     /// The sidecar is given `bootstrap`, such as a proxy's address. The load and the audit go direct.
     pub fn on(broker: &'a Broker, bootstrap: &str) -> Self {
+        Self::paced(broker, bootstrap, Duration::from_millis(10))
+    }
+
+    /// Writes an order for each key after every `pause`.
+    pub fn paced(broker: &'a Broker, bootstrap: &str, pause: Duration) -> Self {
         let (input, output) = (broker.topic("orders", 6), broker.topic("paid", 3));
         let (running, stopped) = mpsc::channel();
         let (writer, name, partitions) = (broker.writer(&[]), input.name.clone(), input.partitions);
         let writer = thread::spawn(move || {
             let mut written = 0;
-            while stopped.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 for id in written..written + KEYS {
                     let (key, order) = ((id % KEYS).to_string(), order(id));
                     let partition = (id % KEYS) as i32 % partitions;
@@ -74,14 +79,16 @@ impl<'a> Load<'a> {
         self.audit(true);
     }
 
+    /// Ends the load. Returns how many distinct outputs there are, and how many repeats.
     #[track_caller]
-    fn audit(self, allow_repeats: bool) {
+    pub fn audit(self, allow_repeats: bool) -> (usize, usize) {
         drop(self.running);
         let written = self.writer.join().unwrap();
         self.input.wait_until_consumed(&self.setup.group);
 
         let (mut by_key, mut seen) = (BTreeMap::<u64, Vec<String>>::new(), BTreeSet::new());
-        for record in self.output.read() {
+        let records = self.output.read();
+        for record in &records {
             let key = str::from_utf8(record.key.as_ref().unwrap()).unwrap().parse().unwrap();
             if seen.insert(record.text().to_owned()) || !allow_repeats {
                 by_key.entry(key).or_default().push(record.text().to_owned());
@@ -93,5 +100,6 @@ impl<'a> Load<'a> {
             let at = found.iter().zip(&expected).take_while(|(found, expected)| found == expected).count();
             assert_eq!(found.get(at), expected.get(at), "output {at} of key {key}");
         }
+        (seen.len(), records.len() - seen.len())
     }
 }

@@ -1,6 +1,8 @@
 pub mod broker;
 pub mod load;
+#[allow(dead_code, reason = "shared with the benchmark and the chaos run, which use the rest")]
 pub mod proxy;
+mod replica;
 pub mod sidecar;
 pub mod wait;
 

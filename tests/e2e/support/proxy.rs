@@ -19,9 +19,12 @@ pub mod api {
     pub const FETCH: i16 = 1;
     pub const OFFSET_COMMIT: i16 = 8;
     pub const OFFSET_FETCH: i16 = 9;
+    pub const FIND_COORDINATOR: i16 = 10;
     pub const SYNC_GROUP: i16 = 14;
+    pub const INIT_PRODUCER_ID: i16 = 22;
     pub const ADD_OFFSETS_TO_TXN: i16 = 25;
     pub const END_TXN: i16 = 26;
+    pub const TXN_OFFSET_COMMIT: i16 = 28;
 }
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -51,7 +54,7 @@ impl Broker {
         let mut protocols = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT".to_owned();
         let mut threads = Vec::new();
         for (index, proxy) in proxies.into_iter().enumerate() {
-            bound += &format!(",PROXY{index}://{}", proxy.upstream);
+            bound += &format!(",PROXY{index}://{}", proxy.link.state().upstream);
             advertised += &format!(",PROXY{index}://{}", proxy.address);
             protocols += &format!(",PROXY{index}:PLAINTEXT");
             threads.push(format!("listener.name.proxy{index}.num.network.threads=1"));
@@ -63,7 +66,6 @@ impl Broker {
 
 pub struct Proxy {
     pub address: String,
-    upstream: String,
     link: Arc<Link>,
     acceptor: Mutex<Option<JoinHandle<()>>>,
 }
@@ -73,9 +75,15 @@ impl Proxy {
     pub fn start() -> Self {
         let port = free_port();
         let [address, upstream] = [port, port + 1].map(|port| format!("127.0.0.1:{port}"));
-        let proxy = Self { address, upstream, link: Arc::default(), acceptor: Mutex::default() };
+        let proxy = Self { address, link: Arc::default(), acceptor: Mutex::default() };
+        proxy.lead_to(&upstream);
         proxy.accept();
         proxy
+    }
+
+    /// For new connections, as when a name resolves to another host.
+    pub fn lead_to(&self, address: &str) {
+        self.link.state().upstream = address.to_owned();
     }
 
     /// Half of it each way. A new connection also pays one for its handshake.
@@ -120,11 +128,11 @@ impl Proxy {
                 listener.is_some()
             });
             self.link.accepting.store(true, SeqCst);
-            let (listener, link, upstream) = (listener.unwrap(), self.link.clone(), self.upstream.clone());
+            let (listener, link) = (listener.unwrap(), self.link.clone());
             thread::spawn(move || {
                 for client in listener.incoming().take_while(|_| link.accepting.load(SeqCst)).flatten() {
                     // While the broker is away, the client is hung up on.
-                    let _ = Connection::open(&link, client, &upstream);
+                    let _ = Connection::open(&link, client);
                 }
             })
         });
@@ -229,6 +237,7 @@ struct Link {
 
 #[derive(Default)]
 struct State {
+    upstream: String,
     round_trip: Duration,
     /// These two are indexed by [`Way`].
     bandwidth: [Option<u64>; 2],
@@ -284,7 +293,8 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(link: &Arc<Link>, client: TcpStream, upstream: &str) -> io::Result<()> {
+    fn open(link: &Arc<Link>, client: TcpStream) -> io::Result<()> {
+        let upstream = link.state().upstream.clone();
         let broker = TcpStream::connect(upstream)?;
         client.set_nodelay(true).and(broker.set_nodelay(true))?;
         let (carried, traps, black_holed, is_cut) = Default::default();
