@@ -28,6 +28,7 @@ mod threads;
 // Pure: no I/O, and no clock.
 mod flow;
 mod lease;
+mod letter;
 mod offsets;
 mod partition;
 mod record;

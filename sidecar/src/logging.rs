@@ -1,10 +1,16 @@
 //! The log, on standard error.
 
 use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
 
 use tracing_subscriber::EnvFilter;
 
+use crate::record::{Partition, summary};
+
 const MAX_QUOTED_CHARS: usize = 2000;
+const REPEAT_AFTER: Duration = Duration::from_secs(30);
+/// How many different warnings a [`Digest`] logs within that time.
+const DIGEST_LINES: usize = 20;
 
 /// `PILLION_LOG` overrides `default_level`.
 pub fn init(default_level: &str) {
@@ -47,6 +53,56 @@ impl Trouble {
 
     pub fn get(&self) -> Option<&str> {
         self.0.as_deref()
+    }
+}
+
+/// For a line that could come all the time.
+#[derive(Default)]
+pub struct Seldom(Option<Instant>);
+
+impl Seldom {
+    pub fn is_due(&mut self) -> bool {
+        let due = self.0.is_none_or(|last| last.elapsed() >= REPEAT_AFTER);
+        self.0 = if due { Some(Instant::now()) } else { self.0 };
+        due
+    }
+}
+
+/// Warnings about partitions. What befalls hundreds of them, time and again, takes a line now and then.
+#[derive(Default)]
+pub struct Digest {
+    pending: Vec<(String, Vec<Partition>)>,
+    logged: Vec<String>,
+    period: Seldom,
+    left_out: usize,
+}
+
+impl Digest {
+    pub fn add(&mut self, partition: &Partition, text: String) {
+        tracing::debug!("{partition}: {text}");
+        if let Some((_, partitions)) = self.pending.iter_mut().find(|(pending, _)| *pending == text) {
+            partitions.push(partition.clone());
+        } else if self.logged.contains(&text) || self.logged.len() + self.pending.len() >= DIGEST_LINES {
+            self.left_out += 1;
+        } else {
+            self.pending.push((text, vec![partition.clone()]));
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for (text, partitions) in self.pending.drain(..) {
+            match &partitions[..] {
+                [only] => tracing::warn!("{only}: {text}"),
+                several => tracing::warn!("{}: {text}", summary(several)),
+            }
+            self.logged.push(text);
+        }
+        if self.period.is_due() {
+            self.logged.clear();
+            if let count @ 1.. = std::mem::take(&mut self.left_out) {
+                tracing::warn!("{count} more warnings were left out; `pillion offsets list` has each partition's");
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What flows through a pipeline: batches in, outputs out.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use pillion_sdk::packed::{Column, Records};
@@ -95,13 +96,15 @@ impl Batch {
         if count < self.len() { Position { offset: self.offsets.get(count), ..self.next } } else { self.next }
     }
 
-    /// A batch of one of its records.
-    pub fn single(&self, index: usize) -> Self {
-        let mut single = Self { next: self.position_after(index + 1), ..Self::default() };
-        single.offsets.push(self.offsets.get(index));
-        single.timestamps.push(self.timestamps.get(index));
-        single.records.push_from(&self.records, index);
-        single
+    /// A batch of some of its records.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let mut slice = Self { next: self.position_after(range.end), ..Self::default() };
+        for index in range {
+            slice.offsets.push(self.offsets.get(index));
+            slice.timestamps.push(self.timestamps.get(index));
+            slice.records.push_from(&self.records, index);
+        }
+        slice
     }
 }
 
@@ -121,6 +124,12 @@ pub struct Outputs {
     /// One for each record.
     pub routes: Vec<Route>,
     pub target_names: Vec<String>,
+    /// In a replay, the partition that each record's source was first read from. Otherwise empty.
+    pub origins: Vec<Partition>,
+    /// Records for the dead-letter topic.
+    pub letters: Records,
+    /// The offset of the last input that any of this came from.
+    pub last_source: Option<i64>,
 }
 
 impl Outputs {
@@ -130,12 +139,16 @@ impl Outputs {
         Self {
             records: batch.records.clone(),
             routes: sources.map(|(offset, timestamp)| Route { offset, timestamp, target: None }).collect(),
-            target_names: Vec::new(),
+            ..Self::default()
         }
     }
 
     pub fn weight(&self) -> usize {
-        self.records.size() + self.routes.len() * (Batch::RECORD_OVERHEAD + size_of::<Route>())
+        self.records.size() + self.letters.size() + self.routes.len() * (Batch::RECORD_OVERHEAD + size_of::<Route>())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.routes.is_empty() && self.letters.is_empty()
     }
 
     pub fn target_name(&self, route: &Route) -> Option<&str> {
@@ -143,11 +156,17 @@ impl Outputs {
     }
 
     pub fn append(&mut self, other: Self) {
+        if self.is_empty() {
+            return *self = other;
+        }
         let shift = self.target_names.len() as u32;
         for (index, route) in other.routes.iter().enumerate() {
             self.records.push_from(&other.records, index);
             self.routes.push(Route { target: route.target.map(|target| target + shift), ..*route });
         }
+        (0..other.letters.len()).for_each(|index| self.letters.push_from(&other.letters, index));
         self.target_names.extend(other.target_names);
+        self.origins.extend(other.origins);
+        self.last_source = other.last_source.or(self.last_source);
     }
 }

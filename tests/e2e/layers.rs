@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::support::repository;
 
-const PURE: &[&str] = &["flow", "lease", "offsets", "partition", "record", "steer", "times"];
+const PURE: &[&str] = &["flow", "lease", "letter", "offsets", "partition", "record", "steer", "times"];
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["app"],

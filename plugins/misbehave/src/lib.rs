@@ -13,6 +13,9 @@ mod wasi;
 struct Misbehave {
     #[serde(default)]
     greeting: String,
+    /// Forwards what it would reject, as a mended plugin would.
+    #[serde(default)]
+    lenient: bool,
     #[serde(skip)]
     retries: u32,
 }
@@ -25,14 +28,14 @@ impl Plugin for Misbehave {
     }
 
     fn handle(&mut self, batch: &Batch, out: &mut Output) -> Result {
-        batch.each(out, |record, out| self.obey(record, out))
+        batch.each(out, |record, out| self.obey(record, batch.records().len(), out))
     }
 }
 
 pillion_sdk::export!(plugin = Misbehave);
 
 impl Misbehave {
-    fn obey(&mut self, record: Record<'_>, out: &mut Output) -> Result {
+    fn obey(&mut self, record: Record<'_>, batch_len: usize, out: &mut Output) -> Result {
         let text = record.text().unwrap_or_default();
         let (order, argument) = text.split_once(' ').unwrap_or((text, ""));
         match order {
@@ -44,7 +47,7 @@ impl Misbehave {
                 black_box(vec![1_u8; 1 << 20].leak());
             },
             "recurse" => _ = out.emit(None, recurse(0).to_string()),
-            "reject" => return Err(Error::reject(argument)),
+            "reject" if !self.lenient => return Err(Error::reject(argument)),
             "retry" if self.retries < argument.parse()? => {
                 self.retries += 1;
                 return Err(Error::retry_later("the warehouse is closed"));
@@ -55,6 +58,12 @@ impl Misbehave {
                 for _ in 0..count.parse()? {
                     out.emit(record.key(), &value);
                 }
+            }
+            "spin" => _ = black_box((0..argument.parse()?).fold(1_u64, |sum, step: u64| black_box(sum ^ step))),
+            "leak" => _ = black_box(vec![1_u8; argument.parse()?].leak()),
+            "count" => _ = out.emit(record.key(), batch_len.to_string()),
+            "where" => {
+                _ = out.emit(record.key(), format!("{} {} {}", record.topic(), record.partition(), record.offset()))
             }
             "to" => _ = out.forward(record).to(argument),
             "greet" => _ = out.emit(record.key(), &self.greeting),

@@ -1,4 +1,4 @@
-//! The gRPC server: offsets, `grpc.health.v1` and reflection.
+//! The gRPC server: offsets, dead letters, `grpc.health.v1` and reflection.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use tonic::transport::server::TcpIncoming;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
-use super::service::Offsets;
+use super::service::Pipelines;
+use super::wire::dead_letter_service_server::DeadLetterServiceServer;
 use super::wire::offset_service_server::OffsetServiceServer;
 use crate::pipeline::Handle;
 
@@ -22,7 +23,8 @@ pub async fn serve(listener: TcpListener, pipelines: Arc<[Handle]>, health: Heal
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     Server::builder()
-        .add_service(OffsetServiceServer::new(Offsets(pipelines)))
+        .add_service(OffsetServiceServer::new(Pipelines(pipelines.clone())))
+        .add_service(DeadLetterServiceServer::new(Pipelines(pipelines)))
         .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)

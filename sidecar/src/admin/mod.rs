@@ -3,6 +3,7 @@
 pub(crate) mod answers;
 pub mod grpc;
 pub mod http;
+mod letters;
 pub(crate) mod requests;
 pub(crate) mod service;
 

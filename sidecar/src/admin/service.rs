@@ -18,12 +18,13 @@ const DEFAULT_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const DEFAULT_HISTORY_LIMIT: usize = 10_000;
 
-type Answer<T> = Result<Response<T>, Status>;
+pub type Answer<T> = Result<Response<T>, Status>;
 
-pub struct Offsets(pub Arc<[Handle]>);
+#[derive(Clone)]
+pub struct Pipelines(pub Arc<[Handle]>);
 
 #[tonic::async_trait]
-impl OffsetService for Offsets {
+impl OffsetService for Pipelines {
     type WatchOffsetsStream = ReceiverStream<Result<WatchOffsetsResponse, Status>>;
 
     async fn list_offsets(&self, request: Request<ListOffsetsRequest>) -> Answer<ListOffsetsResponse> {
@@ -95,7 +96,7 @@ impl OffsetService for Offsets {
     }
 }
 
-impl Offsets {
+impl Pipelines {
     /// One pipeline, or all for an empty name.
     fn choose(&self, group: &str) -> Result<Vec<Handle>, Status> {
         let chosen: Vec<Handle> =
@@ -106,14 +107,18 @@ impl Offsets {
         Ok(chosen)
     }
 
+    /// An empty name will do where there is one pipeline.
+    pub fn only(&self, group: &str) -> Result<Handle, Status> {
+        let chosen = <[Handle; 1]>::try_from(self.choose(group)?);
+        chosen.map(|[handle]| handle).map_err(|_| Status::invalid_argument(format!("name a group: {}", self.groups())))
+    }
+
     fn groups(&self) -> String {
         format!("this sidecar runs {:?}", Vec::from_iter(self.0.iter().map(Handle::group)))
     }
 
     async fn steer(&self, group: &str, request: request::Request) -> Result<Option<Change>, Status> {
-        let Ok([handle]) = <[Handle; 1]>::try_from(self.choose(group)?) else {
-            return Err(Status::invalid_argument(format!("name a group: {}", self.groups())));
-        };
+        let handle = self.only(group)?;
         let steered = blocking(move || {
             let command = handle.steer(&request).map_err(answers::refusal)?;
             if request.execute {

@@ -16,6 +16,7 @@ use crate::times;
 pub type Client = OffsetServiceClient<Channel>;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+pub const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct Connection {
@@ -32,17 +33,20 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> Result<Client> {
+        Ok(OffsetServiceClient::new(self.channel().await?).max_decoding_message_size(MAX_BYTES))
+    }
+
+    pub async fn channel(&self) -> Result<Channel> {
         let addr = &self.addr;
         let endpoint = Endpoint::from_shared(format!("http://{}", addr.trim_start_matches("http://")))
             .map_err(|_| ConfigError(format!("{addr:?} is not an address such as {DEFAULT_LISTEN}")))?;
         // The sidecar bounds the time of each call. Pings are for one that is frozen.
         let endpoint =
             endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PATIENCE).keep_alive_timeout(PATIENCE);
-        let channel = endpoint.connect().await.map_err(|error| {
+        endpoint.connect().await.map_err(|error| {
             let cause = anyhow!(error).root_cause().to_string();
             anyhow!("no sidecar answers at {addr} ({cause}); start one, or give its address with --addr")
-        })?;
-        Ok(OffsetServiceClient::new(channel).max_decoding_message_size(256 << 20))
+        })
     }
 
     pub fn group(&self) -> String {

@@ -4,6 +4,7 @@ mod changes;
 mod client;
 mod demo;
 mod history;
+mod letters;
 mod list;
 mod offset_file;
 mod reset;
@@ -30,6 +31,9 @@ enum Command {
     /// Look at a running group's offsets, or move them
     #[command(subcommand)]
     Offsets(Offsets),
+    /// Look at the records that failed, or run them again
+    #[command(subcommand)]
+    DeadLetters(letters::DeadLetters),
     /// Stop a pipeline, a topic or a partition until it is resumed
     Pause(changes::Direct),
     /// Let paused partitions go on, and have halted ones try again
@@ -82,6 +86,7 @@ struct Quick {
 /// Exits with 0 when done, 1 on failure, and 2 on wrong usage or configuration.
 pub fn main() -> ! {
     memory::prepare();
+    threads::exit_on_panic();
     let command = Command::parse();
     logging::init(if matches!(command, Command::Demo) { "error" } else { "info" });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();
@@ -110,6 +115,7 @@ async fn execute(command: Command) -> Result<()> {
         Command::Offsets(Offsets::History(history)) => history.run().await,
         Command::Offsets(Offsets::Undo(undo)) => undo.run().await,
         Command::Offsets(Offsets::Skip(skip)) => skip.skip().await,
+        Command::DeadLetters(command) => command.run().await,
         Command::Pause(switch) => switch.pause().await,
         Command::Resume(switch) => switch.resume().await,
     }

@@ -12,13 +12,18 @@ use toml::{Table, Value};
 use super::file::{self, File, Guarantee, SinkKind};
 use super::values::ControlTopic;
 use super::{
-    CONTROL_TOPIC_PREFIX, Config, PipelineConfig, PluginConfig, PluginSource, SinkConfig, Subscription, Topics,
+    CONTROL_TOPIC_PREFIX, Config, DeadLetters, PipelineConfig, PluginConfig, PluginSource, SinkConfig, Subscription,
+    Topics,
 };
 use crate::flow::batcher::BatchLimits;
+use crate::flow::budget::Shares;
 use crate::kafka::Settings;
 
 const MAX_DEFAULT_WORKERS: usize = 4;
 const MAX_WORKERS: usize = 256;
+const BREAKER_WINDOW: usize = 100;
+/// Below this, a pipeline could not hold a few batches.
+const MIN_BUFFERED_BYTES: usize = 8 << 20;
 /// Packed records are addressed with 31 bits.
 const MAX_PACKED_BYTES: usize = 512 << 20;
 
@@ -50,6 +55,8 @@ pub fn config(file: File, folder: &Path) -> Result<Config, String> {
         !file.pipeline.is_empty(),
         "there is no [[pipeline]]; add one with a `group`, `topics` and a [pipeline.sink]"
     );
+    // Equal parts, so that one pipeline's backlog cannot take another's room.
+    let memory = Shares::of((file.max_buffered.0 / file.pipeline.len()).max(MIN_BUFFERED_BYTES));
     let mut groups = HashSet::new();
     let mut pipelines = Vec::new();
     for entry in file.pipeline {
@@ -57,7 +64,7 @@ pub fn config(file: File, folder: &Path) -> Result<Config, String> {
         require!(!group.trim().is_empty(), "each [[pipeline]] needs a `group`");
         require!(!group.contains(char::is_control), "the group {group:?} holds a control character");
         require!(groups.insert(group.clone()), "two pipelines have the group {group:?}; give each its own");
-        pipelines.push(pipeline(entry, folder).map_err(|problem| format!("pipeline {group:?}: {problem}"))?);
+        pipelines.push(pipeline(entry, memory, folder).map_err(|problem| format!("pipeline {group:?}: {problem}"))?);
     }
     Ok(Config {
         data_dir: folder.join(file.data_dir),
@@ -87,7 +94,7 @@ fn address(key: &str, text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| format!("[admin] `{key}` is {text:?}, not an address with a port such as \"127.0.0.1:7450\""))
 }
 
-fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, String> {
+fn pipeline(entry: file::Pipeline, memory: Shares, folder: &Path) -> Result<PipelineConfig, String> {
     let sink = sink(entry.sink.ok_or("it needs a [pipeline.sink] with a `type`: \"kafka\", \"stdout\" or \"none\"")?)?;
     let mut written: Vec<String> = match &sink {
         SinkConfig::Kafka { topics, .. } => {
@@ -105,6 +112,17 @@ fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, Stri
         "`control_topic` is a topic of the sink"
     );
     written.extend(control_topic.clone());
+    let breaker = entry.dead_letter_breaker.map_or(Some(BREAKER_WINDOW), |window| window.0);
+    let dead_letters = entry.dead_letter_topic.map(|topic| DeadLetters { topic, breaker });
+    require!(
+        dead_letters.is_some() || entry.dead_letter_breaker.is_none(),
+        "`dead_letter_breaker` needs a `dead_letter_topic`"
+    );
+    if let Some(DeadLetters { topic, .. }) = &dead_letters {
+        topic_name(topic)?;
+        require!(!written.contains(topic), "`dead_letter_topic` is a topic of the sink, or the control topic");
+        written.push(topic.clone());
+    }
     let subscription = match (entry.topics, entry.topic_pattern) {
         (Some(_), Some(_)) => return Err("set `topics` or `topic_pattern`, not both".into()),
         (Some(topics), None) if !topics.0.is_empty() => topic_list(topics.0, &written)?,
@@ -128,7 +146,12 @@ fn pipeline(entry: file::Pipeline, folder: &Path) -> Result<PipelineConfig, Stri
         start_paused: false,
         plugin: entry.plugin.map(|entry| plugin(entry, folder)).transpose()?,
         batch: BatchLimits { max_records, max_bytes: max_bytes.0, max_wait: max_wait.0 },
+        memory,
+        max_rate: entry.max_rate.map(|rate| rate.0),
+        max_rate_per_partition: entry.max_rate_per_partition.map(|rate| rate.0),
         sink,
+        dead_letters,
+        replay: None,
     })
 }
 

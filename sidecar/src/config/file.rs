@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Table;
 
-use super::values::{ControlTopic, List, Size, Span, Start};
+use super::values::{ControlTopic, List, PerSecond, Size, Span, Start, Window};
 use crate::offsets::start::OutOfRange;
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7450";
@@ -18,6 +18,7 @@ pub const DEFAULT_LISTEN: &str = "127.0.0.1:7450";
 pub struct File {
     pub data_dir: PathBuf,
     pub workers: Option<NonZeroUsize>,
+    pub max_buffered: Size,
     pub shutdown_timeout: Span,
     pub kafka: Kafka,
     pub admin: Admin,
@@ -29,6 +30,7 @@ impl Default for File {
         Self {
             data_dir: "pillion-data".into(),
             workers: None,
+            max_buffered: Size(80 << 20),
             // Half of a pod's default grace period.
             shutdown_timeout: Span(Duration::from_secs(15)),
             kafka: Kafka::default(),
@@ -81,6 +83,10 @@ pub struct Pipeline {
     pub start: Start,
     pub on_out_of_range: Option<OutOfRange>,
     pub control_topic: Option<ControlTopic>,
+    pub dead_letter_topic: Option<String>,
+    pub dead_letter_breaker: Option<Window>,
+    pub max_rate: Option<PerSecond>,
+    pub max_rate_per_partition: Option<PerSecond>,
     pub plugin: Option<Plugin>,
     pub batch: Batch,
     pub sink: Option<Sink>,

@@ -5,9 +5,10 @@ mod file;
 mod source;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +17,10 @@ pub use file::{DEFAULT_LISTEN, Guarantee};
 use regex::Regex;
 
 use crate::flow::batcher::BatchLimits;
+use crate::flow::budget::Shares;
 use crate::kafka::Settings;
 use crate::offsets::start::{FirstStart, OutOfRange};
+use crate::record::Partition;
 
 const CONTROL_TOPIC_PREFIX: &str = "pillion-control-";
 
@@ -47,7 +50,29 @@ pub struct PipelineConfig {
     pub start_paused: bool,
     pub plugin: Option<PluginConfig>,
     pub batch: BatchLimits,
+    pub memory: Shares,
+    /// Records a second, for the whole group.
+    pub max_rate: Option<f64>,
+    pub max_rate_per_partition: Option<f64>,
     pub sink: SinkConfig,
+    pub dead_letters: Option<DeadLetters>,
+    /// Present in a pipeline that replays another's dead letters.
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeadLetters {
+    pub topic: String,
+    /// How many records the breaker looks back over.
+    pub breaker: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replay {
+    /// The group whose letters they are.
+    pub group: Arc<str>,
+    /// The letters to replay, in each partition of their topic.
+    pub offsets: HashMap<Partition, Range<i64>>,
 }
 
 #[derive(Clone, Debug)]
@@ -92,7 +117,7 @@ pub enum SinkConfig {
 }
 
 /// Where a Kafka sink writes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Topics {
     /// For outputs that name no target.
     pub default: Option<String>,

@@ -62,6 +62,37 @@ impl TryFrom<Value> for Start {
     }
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct PerSecond(pub f64);
+
+impl TryFrom<Value> for PerSecond {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let number = value.as_float().or(value.as_integer().map(|number| number as f64));
+        let rate = number.filter(|rate| (1e-3..=1e9).contains(rate)).map(Self);
+        rate.ok_or_else(|| format!("{value} is not a number of records a second, from 0.001 to a billion"))
+    }
+}
+
+/// How many records the breaker looks back over, if there is one.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Window(pub Option<usize>);
+
+impl TryFrom<Value> for Window {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Boolean(false) => Ok(Self(None)),
+            Value::Integer(records @ 1..=1_000_000) => Ok(Self(Some(records as usize))),
+            _ => Err(format!("{value} is not a number of records from 1 to a million, or false")),
+        }
+    }
+}
+
 /// A topic's name, or whether to use the usual one.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a topic's name, or false")]

@@ -74,7 +74,7 @@ fn find_or_create(shared: &Shared, log: &Partition) -> kafka::Result<TopicShape>
 fn follow(shared: &Shared, log: &Partition, shape: TopicShape) -> kafka::Result<std::convert::Infallible> {
     let end = shared.cluster.log_ends(std::slice::from_ref(log)).get(log)?;
     let (bell, arrived) = Bell::new();
-    let mut fetcher = Fetcher::new(&shared.settings, bell)?;
+    let mut fetcher = Fetcher::small(&shared.settings, bell)?;
     fetcher.start(log, Position::at(BEGINNING))?;
     shared.state().board.forget_statuses();
     let (mut position, mut next_check) = (0, Instant::now() + CHECK_INTERVAL);
@@ -106,7 +106,7 @@ fn follow(shared: &Shared, log: &Partition, shape: TopicShape) -> kafka::Result<
             }
         }
         if !more {
-            let _ = arrived.recv_deadline(next_check);
+            fetcher.wait(&arrived, next_check);
         }
     }
 }

@@ -18,9 +18,10 @@ pub struct BatchLimits {
 
 pub struct Batcher {
     limits: BatchLimits,
-    /// Each with the time that it was opened.
-    full: VecDeque<(Batch, Option<Instant>)>,
+    /// Those that take no more records, each with the time that it was opened.
+    full: VecDeque<(Batch, Instant)>,
     full_weight: usize,
+    full_len: usize,
     open: Batch,
     /// When the open batch got its first record, or first moved the position.
     opened: Option<Instant>,
@@ -29,11 +30,20 @@ pub struct Batcher {
 impl Batcher {
     pub fn new(limits: BatchLimits, start: Position) -> Self {
         let open = Batch { next: start, ..Batch::default() };
-        Self { limits, full: VecDeque::new(), full_weight: 0, open, opened: None }
+        Self { limits, full: VecDeque::new(), full_weight: 0, full_len: 0, open, opened: None }
     }
 
     pub fn weight(&self) -> usize {
         self.full_weight + self.open.weight()
+    }
+
+    pub fn len(&self) -> usize {
+        self.full_len + self.open.len()
+    }
+
+    /// Where fetching goes on after all that it holds.
+    pub fn next(&self) -> Position {
+        self.open.next
     }
 
     /// Adds a record of about `size` bytes, which `pack` writes. Repeats of earlier offsets are dropped.
@@ -68,23 +78,50 @@ impl Batcher {
         if self.full.is_empty() { self.opened.map(|opened| opened + self.limits.max_wait) } else { Some(now) }
     }
 
-    /// Since when the oldest full batch has been waiting.
-    pub fn full_since(&self) -> Option<Instant> {
-        self.full.front()?.1
+    /// Since when the oldest batch has been waiting, not counting its window.
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.full.front().map(|&(_, opened)| opened).or(self.opened).map(|opened| opened + self.limits.max_wait)
     }
 
-    /// The oldest batch, full or not.
-    pub fn take(&mut self) -> Option<Batch> {
-        if self.full.is_empty() && self.opened.is_some() {
+    /// The oldest batch, full or not, or its first `most` records. It comes with the time that it was opened.
+    pub fn take(&mut self, most: usize) -> Option<(Batch, Instant)> {
+        if self.full.is_empty() {
             self.close();
         }
-        self.full.pop_front().map(|(batch, _)| batch).inspect(|batch| self.full_weight -= batch.weight())
+        let (mut batch, opened) = self.full.pop_front()?;
+        (self.full_weight, self.full_len) = (self.full_weight - batch.weight(), self.full_len - batch.len());
+        while batch.len() > most {
+            // By halves, or taking a few at a time would copy all the rest each time.
+            let cut = most.max(batch.len() / 2);
+            self.put_back(batch.slice(cut..batch.len()), opened);
+            batch = batch.slice(0..cut);
+        }
+        Some((batch, opened))
+    }
+
+    /// The batch must end where the oldest one begins.
+    pub fn put_back(&mut self, batch: Batch, opened: Instant) {
+        (self.full_weight, self.full_len) = (self.full_weight + batch.weight(), self.full_len + batch.len());
+        self.full.push_front((batch, opened));
+    }
+
+    /// Keeps the oldest `count` records: at least one, and fewer than it holds. The rest are to be fetched again.
+    pub fn truncate(&mut self, count: usize) {
+        self.close();
+        while let Some((batch, opened)) = self.full.pop_back() {
+            (self.full_weight, self.full_len) = (self.full_weight - batch.weight(), self.full_len - batch.len());
+            if self.full_len < count {
+                (self.open, self.opened) = (batch.slice(0..count - self.full_len), Some(opened));
+                return self.close();
+            }
+        }
     }
 
     fn close(&mut self) {
+        let Some(opened) = self.opened.take() else { return };
         let fresh = Batch { next: self.open.next, ..Batch::default() };
-        self.full_weight += self.open.weight();
-        self.full.push_back((mem::replace(&mut self.open, fresh), self.opened.take()));
+        (self.full_weight, self.full_len) = (self.weight(), self.len());
+        self.full.push_back((mem::replace(&mut self.open, fresh), opened));
     }
 }
 
@@ -105,20 +142,30 @@ mod tests {
             let (mut rng, now) = (fastrand::Rng::with_seed(seed), Instant::now());
             let limits = BatchLimits { max_records: rng.usize(1..9), max_bytes: rng.usize(50..500), max_wait: WINDOW };
             let mut batcher = Batcher::new(limits, Position::at(0));
-            let (mut pushed, mut batches, mut offset) = (Vec::new(), Vec::new(), 0);
-            for _ in 0..60 {
-                offset += rng.i64(1..4);
+            let log = Vec::from_iter((0..200).filter(|_| rng.bool()));
+            let mut batches = Vec::new();
+            while let Some(&offset) = log.iter().find(|&&offset| offset >= batcher.next().offset) {
                 push(&mut batcher, offset, rng.usize(..120), now);
                 push(&mut batcher, offset - rng.i64(0..2), 1, now);
-                pushed.push(offset);
-                batches.extend(rng.bool().then(|| batcher.take()).flatten());
+                match rng.u8(..12) {
+                    0 if batcher.len() > 1 => batcher.truncate(rng.usize(1..batcher.len())),
+                    1 => batcher.take(3).into_iter().for_each(|(batch, opened)| batcher.put_back(batch, opened)),
+                    2..5 => {
+                        let most = rng.usize(1..9);
+                        batches.extend(
+                            batcher.take(most).map(|(batch, _)| batch).inspect(|batch| assert!(batch.len() <= most)),
+                        );
+                    }
+                    _ => {}
+                }
             }
-            batches.extend(std::iter::from_fn(|| batcher.take()));
+            batches.extend(std::iter::from_fn(|| batcher.take(usize::MAX)).map(|(batch, _)| batch));
 
-            assert_eq!(batches.iter().flat_map(|batch| batch.offsets.iter()).collect::<Vec<_>>(), pushed);
-            assert_eq!(batcher.weight(), 0);
+            assert_eq!(batches.iter().flat_map(|batch| batch.offsets.iter()).collect::<Vec<_>>(), log);
+            assert_eq!((batcher.weight(), batcher.len()), (0, 0));
             for batch in batches {
-                assert_eq!(batch.next.offset, batch.offsets.get(batch.len() - 1) + 1);
+                let done = log.partition_point(|&offset| offset < batch.next.offset);
+                assert_eq!(log[done - 1], batch.offsets.get(batch.len() - 1), "seed {seed}");
                 assert!(batch.len() <= limits.max_records);
                 assert!(batch.len() == 1 || batch.records.size() <= limits.max_bytes, "seed {seed}");
             }
@@ -141,8 +188,8 @@ mod tests {
     fn markers_move_the_position_forwards_only() {
         let mut batcher = Batcher::new(BatchLimits { max_records: 2, max_bytes: 9, max_wait: WINDOW }, Position::at(5));
         batcher.skip_to(Position::at(5), Instant::now());
-        assert!(batcher.take().is_none());
+        assert!(batcher.take(1).is_none());
         batcher.skip_to(Position::at(7), Instant::now());
-        assert_eq!(batcher.take().map(|batch| (batch.len(), batch.next.offset)), Some((0, 7)));
+        assert_eq!(batcher.take(1).map(|(batch, _)| (batch.len(), batch.next.offset)), Some((0, 7)));
     }
 }

@@ -3,11 +3,31 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// One pipeline's part of the process's memory budget, by what it is for.
+#[derive(Clone, Copy, Debug)]
+pub struct Shares {
+    /// Fetches, while they are unpacked.
+    pub fetches: usize,
+    /// The backlogs of partitions that are slow, held to a rate, or filling a window.
+    pub waiting: usize,
+    /// Records on their way to a worker, and outputs on their way to the sink. It is for each of the two.
+    pub flowing: usize,
+    /// What the sink's producer has queued.
+    pub producer: usize,
+}
+
+impl Shares {
+    pub fn of(bytes: usize) -> Self {
+        let twentieth = bytes / 20;
+        Self { fetches: 12 * twentieth, waiting: 3 * twentieth, flowing: twentieth, producer: 3 * twentieth }
+    }
+}
+
 #[derive(Clone)]
 pub struct Budget(Arc<Account>);
 
 struct Account {
-    limit: usize,
+    limit: AtomicUsize,
     used: AtomicUsize,
     on_room: Box<dyn Fn() + Send + Sync>,
 }
@@ -15,11 +35,19 @@ struct Account {
 impl Budget {
     /// `on_room` is called whenever a spent budget has room again.
     pub fn new(limit: usize, on_room: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), on_room: Box::new(on_room) }))
+        Self(Arc::new(Account { limit: limit.into(), used: AtomicUsize::new(0), on_room: Box::new(on_room) }))
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.used.load(Relaxed) >= self.0.limit
+        self.0.used.load(Relaxed) >= self.limit()
+    }
+
+    pub fn limit(&self) -> usize {
+        self.0.limit.load(Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: usize) {
+        self.0.limit.store(limit, Relaxed);
     }
 
     /// Never refuses: the bytes exist already.
@@ -38,11 +66,11 @@ pub struct Charge {
 
 impl Charge {
     pub fn set(&mut self, bytes: usize) {
-        let account = &self.budget.0;
+        let (account, limit) = (&self.budget.0, self.budget.limit());
         let change = bytes.wrapping_sub(self.bytes);
         let before = account.used.fetch_add(change, Relaxed);
         self.bytes = bytes;
-        if before >= account.limit && before.wrapping_add(change) < account.limit {
+        if before >= limit && before.wrapping_add(change) < limit {
             (account.on_room)();
         }
     }

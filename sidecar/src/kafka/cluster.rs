@@ -47,6 +47,11 @@ impl Cluster {
         Self { consumer, coordinator: Arc::new(Coordinator::new(settings, group)), group: group.into() }
     }
 
+    /// For questions about the commits of another group.
+    pub fn of_group(&self, group: &str) -> Self {
+        Self { group: group.into(), ..self.clone() }
+    }
+
     pub fn id(&self) -> Option<String> {
         self.consumer.client().fetch_cluster_id(admin::TIMEOUT)
     }
@@ -77,6 +82,11 @@ impl Cluster {
         self.offsets(partitions, Offset::End)
     }
 
+    /// How far each can be read now: up to its first open transaction.
+    pub fn readable_ends(&self, partitions: &[Partition]) -> Answers<Partition, i64> {
+        Answers::of(partitions, || admin::list_offsets(self.client(), partitions, Offset::End, true))
+    }
+
     /// The first offset at or after a time, or -1.
     pub fn offsets_at(&self, partitions: &[Partition], millis: i64) -> Answers<Partition, i64> {
         self.offsets(partitions, Offset::Offset(millis.max(0)))
@@ -95,7 +105,7 @@ impl Cluster {
     /// The group's live members. A broker that cannot describe groups names none.
     pub fn members(&self) -> Result<Vec<GroupMember>> {
         use RDKafkaErrorCode::{GroupIdNotFound, UnsupportedFeature};
-        match self.coordinator.ask(self.client(), |client| admin::group_members(client, &self.group)) {
+        match self.coordinator.ask(|client, patience| admin::group_members(client, &self.group, patience)) {
             Err(error) if matches!(error.code, GroupIdNotFound | UnsupportedFeature) => Ok(Vec::new()),
             other => other,
         }
@@ -117,12 +127,13 @@ impl Cluster {
     }
 
     fn list_commits(&self, partitions: &[Partition], stable: bool) -> Answers<Partition, Option<Commit>> {
-        let question = |client: &NativeClient| admin::list_commits(client, &self.group, partitions, stable);
-        Answers::of(partitions, || self.coordinator.ask(self.client(), question))
+        let question =
+            |client: &NativeClient, patience| admin::list_commits(client, &self.group, partitions, stable, patience);
+        Answers::of(partitions, || self.coordinator.ask(question))
     }
 
     fn offsets(&self, partitions: &[Partition], at: Offset) -> Answers<Partition, i64> {
-        Answers::of(partitions, || admin::list_offsets(self.client(), partitions, at))
+        Answers::of(partitions, || admin::list_offsets(self.client(), partitions, at, false))
     }
 
     fn client(&self) -> &NativeClient {

@@ -1,59 +1,63 @@
 //! Brings librdkafka's own messages into our log.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::{debug, warn};
 
-/// An outage is reported by every client at every attempt. Once in a while is enough.
-const REPEAT_AFTER: Duration = Duration::from_secs(30);
+use crate::logging::Seldom;
 
-static LAST_LOGGED: LazyLock<Mutex<HashMap<Option<i32>, Instant>>> = LazyLock::new(Mutex::default);
+/// An outage is reported by every client at every attempt. Once in a while is enough for each kind of line.
+static KINDS: LazyLock<Mutex<HashMap<String, Seldom>>> = LazyLock::new(Mutex::default);
 
 /// A context that has nothing to do but log.
 pub struct Logged;
 
-impl ConsumerContext for Logged {}
-
 impl ClientContext for Logged {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // FAIL repeats what `error` is told. CONFWARN is about settings meant for another of our clients.
-        if level as i32 <= RDKafkaLogLevel::Warning as i32 && !matches!(facility, "FAIL" | "CONFWARN") {
-            warn!("Kafka client: {message}");
-        } else {
-            debug!("Kafka client: {message}");
-        }
+        let serious = level as i32 <= RDKafkaLogLevel::Warning as i32 && !matches!(facility, "FAIL" | "CONFWARN");
+        log(serious.then(|| facility.to_owned()), message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let kind = error.rdkafka_error_code().map(|code| code as i32);
-        let mut last_logged = LAST_LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_logged.get(&kind).is_none_or(|logged| logged.elapsed() >= REPEAT_AFTER) {
-            last_logged.insert(kind, Instant::now());
-            warn!("Kafka client: {reason}");
-        } else {
-            debug!("Kafka client: {reason}");
-        }
+        log(Some(format!("{:?}", error.rdkafka_error_code())), reason);
     }
 }
 
-/// Implements `ClientContext` for a context that logs as [`Logged`] does.
-macro_rules! logged {
-    ($context:ty) => {
-        impl rdkafka::ClientContext for $context {
-            fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
-                $crate::kafka::context::Logged.log(level, facility, message);
-            }
+/// Also notices that every broker was out of reach. The client then goes on asking coordinators that it has retired.
+#[derive(Default)]
+pub struct Watchful(AtomicBool);
 
-            fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-                $crate::kafka::context::Logged.error(error, reason);
-            }
-        }
-    };
+impl Watchful {
+    pub fn has_lost_cluster(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
-pub(super) use logged;
+
+impl ConsumerContext for Watchful {}
+
+impl ClientContext for Watchful {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        Logged.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.fetch_or(error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown), Relaxed);
+        Logged.error(error, reason);
+    }
+}
+
+/// A line with no kind is only for debugging.
+fn log(kind: Option<String>, message: &str) {
+    if kind.is_some_and(|kind| KINDS.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default().is_due()) {
+        warn!("Kafka client: {message}");
+    } else {
+        debug!("Kafka client: {message}");
+    }
+}

@@ -1,7 +1,8 @@
-//! Chooses the client through which the group's coordinator is asked.
+//! Keeps the client through which the group's coordinator is asked.
 //!
 //! librdkafka remembers the coordinator for admin requests, and goes on asking it after the role has moved
-//! or the connection was retired in an outage. Only a new client forgets.
+//! or the connection was retired in an outage. Only a new client forgets. It also uses freed memory if it finds
+//! the coordinator after such a request has timed out, so we do the timing, and throw a slow client away.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,36 +12,57 @@ use rdkafka::client::NativeClient;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::context::Logged;
+use super::context::Watchful;
+use super::raw::admin::TIMEOUT;
+use super::raw::group;
 use super::{Result, Settings};
 use crate::threads;
 
 const MIN_CLIENT_LIFE: Duration = Duration::from_secs(1);
 
+type Client = Arc<BaseConsumer<Watchful>>;
+
 pub struct Coordinator {
     /// With the group's id: without one, librdkafka crashes when it is told of a new coordinator.
     config: ClientConfig,
-    /// With the time that it was made. There is none until the first client has failed.
-    replacement: Mutex<Option<(Arc<BaseConsumer<Logged>>, Instant)>>,
+    /// With the time that it was made.
+    client: Mutex<Option<(Client, Instant)>>,
 }
 
 impl Coordinator {
     pub fn new(settings: &Settings, group: &str) -> Self {
-        Self { config: settings.member(group), replacement: Mutex::default() }
+        Self { config: settings.member(group), client: Mutex::default() }
     }
 
-    pub fn ask<T>(&self, first: &NativeClient, question: impl FnOnce(&NativeClient) -> Result<T>) -> Result<T> {
-        let lock = || self.replacement.lock().unwrap_or_else(PoisonError::into_inner);
-        let replacement = lock().clone();
-        let answer = question(replacement.as_ref().map_or(first, |(client, _)| client.client().native_client()));
+    /// `question` gets the client, and how long to wait for it.
+    pub fn ask<T>(&self, question: impl FnOnce(&NativeClient, Duration) -> Result<T>) -> Result<T> {
+        let (client, made) = self.client()?;
+        // A new client needs many round trips before it can ask.
+        let answer = question(client.client().native_client(), TIMEOUT + TIMEOUT.saturating_sub(made.elapsed()));
         let lost =
             answer.as_ref().is_err_and(|error| matches!(error.code, Code::OperationTimedOut | Code::NotCoordinator));
-        let mut current = lock();
-        if lost && current.as_ref().is_none_or(|(_, made)| made.elapsed() >= MIN_CLIENT_LIFE) {
-            let old = current.replace((Arc::new(self.config.create_with_context(Logged)?), Instant::now()));
-            // Closing a client can wait for a broker.
-            threads::spawn("closer", move || drop((old, replacement)));
+        if lost && made.elapsed() >= MIN_CLIENT_LIFE {
+            let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+            threads::discard((current.take_if(|(current, _)| Arc::ptr_eq(current, &client)), client));
         }
         answer
+    }
+
+    fn client(&self) -> Result<(Client, Instant)> {
+        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let outdated = |(client, made): &mut (Client, Instant)| {
+            for _ in 0..group::pending_events(client.client().native_client()) {
+                client.poll(Duration::ZERO);
+            }
+            client.context().has_lost_cluster() && made.elapsed() >= MIN_CLIENT_LIFE
+        };
+        current.take_if(outdated).into_iter().for_each(threads::discard);
+        match &*current {
+            Some(client) => Ok(client.clone()),
+            None => {
+                let client = Arc::new(self.config.create_with_context(Watchful::default())?);
+                Ok(current.insert((client, Instant::now())).clone())
+            }
+        }
     }
 }

@@ -5,13 +5,14 @@ use std::mem;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rdkafka::TopicPartitionList;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
 use tracing::debug;
 
-use super::context::logged;
+use super::context::Logged;
 use super::raw::group;
 use super::{Cluster, Result, Settings};
 use crate::offsets::checkpoint::Checkpoint;
@@ -35,7 +36,15 @@ pub enum GroupEvent {
 #[derive(Default)]
 pub(super) struct Inbox(Mutex<Vec<GroupEvent>>);
 
-logged!(Inbox);
+impl ClientContext for Inbox {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        Logged.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        Logged.error(error, reason);
+    }
+}
 
 impl Inbox {
     fn with<T>(&self, action: impl FnOnce(&mut Vec<GroupEvent>) -> T) -> T {
@@ -81,6 +90,7 @@ fn log_refusal(answered: KafkaResult<()>) {
 pub struct Member {
     consumer: Arc<BaseConsumer<Inbox>>,
     cluster: Cluster,
+    instance_id: Option<String>,
 }
 
 impl Member {
@@ -89,7 +99,11 @@ impl Member {
         let mut consumer: BaseConsumer<Inbox> = settings.member(group).create_with_context(Inbox::default())?;
         consumer.set_nonempty_callback(move || bell.ring());
         let consumer = Arc::new(consumer);
-        Ok(Self { cluster: Cluster::new(consumer.clone(), settings, group), consumer })
+        Ok(Self {
+            cluster: Cluster::new(consumer.clone(), settings, group),
+            consumer,
+            instance_id: settings.instance_id().cloned(),
+        })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -113,7 +127,14 @@ impl Member {
         // Errors that come out here were logged by the context on their way.
         self.consumer.poll(Duration::ZERO);
         let mut events = self.consumer.context().with(mem::take);
-        events.extend(self.consumer.client().fatal_error().map(|(_, reason)| GroupEvent::Fatal(reason)));
+        events.extend(self.consumer.client().fatal_error().map(|(code, reason)| {
+            GroupEvent::Fatal(match (code, &self.instance_id) {
+                (Code::FencedInstanceId | Code::UnreleasedInstanceId, Some(id)) => {
+                    format!("another member of the group has the `group.instance.id` {id:?}; give each replica its own")
+                }
+                _ => reason,
+            })
+        }));
         events
     }
 

@@ -25,7 +25,7 @@ pub struct Peeker {
 impl Peeker {
     pub fn new(settings: &Settings) -> Result<Self> {
         let (bell, arrived) = Bell::new();
-        Ok(Self { fetcher: Fetcher::new(&settings.overridden(SMALL_FETCHES), bell)?, arrived, known: HashMap::new() })
+        Ok(Self { fetcher: Fetcher::small(&settings.overridden(SMALL_FETCHES), bell)?, arrived, known: HashMap::new() })
     }
 
     /// The timestamp of the first record at or after each offset. What has not come by the deadline is left out.
@@ -35,8 +35,8 @@ impl Peeker {
             timestamp.is_some() && wanted.get(partition) == Some(offset) && wanted.remove(partition).is_some()
         });
         wanted.retain(|partition, &mut offset| fetcher.start(partition, Position::at(offset)).is_ok());
+        let mut answered = Vec::new();
         while !wanted.is_empty() && Instant::now() < deadline {
-            let mut answered = Vec::new();
             let more = fetcher.drain(|partition, fetched| {
                 let Some(offset) = wanted.remove(partition) else { return };
                 answered.push(partition.clone());
@@ -46,13 +46,17 @@ impl Peeker {
                     Fetched::Failed { .. } => None,
                 };
             });
-            answered.iter().for_each(|partition| fetcher.stop(partition));
+            // Not before: what a stop throws away would not count towards the size of the next fetch.
+            if !more {
+                answered.drain(..).for_each(|partition| fetcher.stop(&partition));
+            }
             if !more && !wanted.is_empty() {
-                let _ = arrived.recv_deadline(deadline);
+                fetcher.wait(arrived, deadline);
             }
         }
-        wanted.keys().for_each(|partition| fetcher.stop(partition));
+        wanted.keys().chain(&answered).for_each(|partition| fetcher.stop(partition));
         while fetcher.drain(|_, _| ()) {}
+        fetcher.admit(true, false, Instant::now());
         fetcher.serve_events();
         known
     }

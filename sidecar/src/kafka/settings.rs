@@ -1,8 +1,10 @@
 //! librdkafka's settings: our defaults, the user's, and those that the guarantees depend on.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 /// Members of a group are known to be Pillion by a client id that starts with this.
@@ -30,11 +32,10 @@ const CLASSIC_MEMBER: Table = &[
 ];
 
 const FETCHER: Table = &[
-    // Small fetches are still in the CPU's cache when the plugin reads them.
-    ("fetch.max.bytes", "1048576"),
-    // Records are smaller once they are packed, so that is how they wait.
-    ("queued.min.messages", "1000"),
-    ("queued.max.messages.kbytes", "4096"),
+    // The fetcher sizes each fetch, and holds back what there is no room for.
+    ("max.partition.fetch.bytes", "4194304"),
+    ("queued.min.messages", "10000000"),
+    ("queued.max.messages.kbytes", "1048576"),
     ("fetch.queue.backoff.ms", "1"),
     // A partition that starts has to wait for the fetch in progress.
     ("fetch.wait.max.ms", "250"),
@@ -48,13 +49,15 @@ const PRODUCER: Table = &[
     ("batch.size", "262144"),
     // The broker's default limit.
     ("message.max.bytes", "1048588"),
-    ("queue.buffering.max.kbytes", "16384"),
     // Each takes some 250 bytes beyond its own.
     ("queue.buffering.max.messages", "20000"),
 ];
 
 /// Brokers look for expired transactions every 10 s, so a killed replica's is gone within 18 s.
 const TRANSACTIONAL: Table = &[("transaction.timeout.ms", "8000")];
+
+/// What Kafka adds to a record's key, value and headers, with room to spare.
+const FRAMING_BYTES: usize = 128;
 
 /// Settings that are not the user's to change, and why.
 const REFUSED: &[(&[&str], &str)] = &[
@@ -79,11 +82,13 @@ const REFUSED: &[(&[&str], &str)] = &[
 pub struct Settings {
     brokers: String,
     properties: BTreeMap<String, String>,
+    /// What a producer may queue, unless the user has said.
+    queue_bytes: usize,
 }
 
 impl Settings {
     pub fn new(brokers: String) -> Self {
-        Self { brokers, properties: BTreeMap::new() }
+        Self { brokers, properties: BTreeMap::new(), queue_bytes: 16 << 20 }
     }
 
     /// Sets one of the user's properties. The error names it, and leaves out its value.
@@ -113,12 +118,28 @@ impl Settings {
         copy
     }
 
-    /// The largest record that the producer will send.
-    pub fn max_message_bytes(&self) -> usize {
+    pub fn queueing(&self, queue_bytes: usize) -> Self {
+        Self { queue_bytes, ..self.clone() }
+    }
+
+    /// The largest key, value and headers that the producer will send together.
+    pub fn max_record_bytes(&self) -> usize {
         let config = self.producer(None);
-        let number = |name: &str| config.get(name).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX);
         // A record that is larger than the queue would wait for room without end.
-        number("message.max.bytes").min(number("queue.buffering.max.kbytes").saturating_mul(1024))
+        let queue_bytes = number(&config, "queue.buffering.max.kbytes").saturating_mul(1024);
+        number(&config, "message.max.bytes").min(queue_bytes) - FRAMING_BYTES
+    }
+
+    pub fn transaction_timeout(&self) -> Duration {
+        Duration::from_millis(number(&self.client(&[TRANSACTIONAL]), "transaction.timeout.ms") as u64)
+    }
+
+    pub(super) fn fixes_fetch_size(&self) -> bool {
+        self.properties.contains_key("fetch.max.bytes")
+    }
+
+    pub(super) fn instance_id(&self) -> Option<&String> {
+        self.properties.get("group.instance.id")
     }
 
     pub(super) fn member(&self, group: &str) -> ClientConfig {
@@ -137,8 +158,14 @@ impl Settings {
     pub(super) fn producer(&self, transactional_id: Option<&str>) -> ClientConfig {
         let mut config = self.client(&[PRODUCER, if transactional_id.is_some() { TRANSACTIONAL } else { &[] }]);
         config.set("enable.idempotence", "true").set("acks", "all").set("delivery.report.only.error", "true");
+        if config.get("queue.buffering.max.kbytes").is_none() {
+            let bytes = self.queue_bytes.max(number(&config, "message.max.bytes"));
+            config.set("queue.buffering.max.kbytes", bytes.div_ceil(1024).to_string());
+        }
         if let Some(id) = transactional_id {
-            config.set("transactional.id", id);
+            // Only this part of its debug log tells that the end of a transaction had to be sent again.
+            let debug = config.get("debug").map_or("eos".to_owned(), |own| format!("{own},eos"));
+            config.set("transactional.id", id).set("debug", debug).set_log_level(RDKafkaLogLevel::Debug);
         }
         config
     }
@@ -165,6 +192,10 @@ impl Settings {
         config.set("bootstrap.servers", &self.brokers);
         config
     }
+}
+
+fn number(config: &ClientConfig, name: &str) -> usize {
+    config.get(name).and_then(|text| text.parse().ok()).unwrap_or(i32::MAX as usize)
 }
 
 #[cfg(test)]

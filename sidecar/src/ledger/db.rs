@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::panic;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -10,6 +9,7 @@ use super::Entry;
 use super::codec;
 use crate::offsets::checkpoint::{Checkpoint, Jump};
 use crate::record::Partition;
+use crate::threads;
 
 const CACHE_BYTES: u64 = 4 << 20;
 
@@ -128,8 +128,8 @@ fn new_replica_id() -> String {
 /// The store, its format and its replica id. A new store is given both.
 fn open_sled(path: &Path) -> io::Result<(sled::Db, String, String)> {
     // sled has been seen to panic on damaged files.
-    let opened = panic::catch_unwind(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open());
-    let tree = opened.map_err(|_| io::Error::other("sled panicked"))??;
+    let opened = threads::survive_panics(|| sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open());
+    let tree = opened.ok_or_else(|| io::Error::other("sled panicked"))??;
     let setting = |key: &str, initial: &str| -> io::Result<String> {
         let stored = tree.update_and_fetch(key, |stored| Some(stored.unwrap_or(initial.as_bytes()).to_vec()))?;
         Ok(String::from_utf8_lossy(&stored.unwrap_or_default()).into_owned())

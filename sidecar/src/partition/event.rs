@@ -17,8 +17,6 @@ pub enum Event {
     Lost,
     /// A batch went to a worker.
     Dispatched,
-    /// Its backlog has long been taking the room that other partitions need.
-    Crowding,
     /// Reading cannot go on from where it is.
     Interrupted(Interruption),
     /// Heard only while [`Machine::open_to_orders`](super::Machine::open_to_orders) names the revision that it follows.
@@ -56,14 +54,15 @@ pub enum Report {
         below: i64,
         /// The source of the last output that it was given.
         source: i64,
+        /// Whether that was a dead letter.
+        letter: bool,
     },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BatchEnd {
-    Whole,
-    /// The rest of the batch is to be dispatched again.
-    Part,
+    /// Whatever is left of the batch is to be dispatched again.
+    GoOn,
     RetryLater {
         reason: String,
         after: Duration,

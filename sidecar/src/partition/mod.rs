@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use event::{Action, BatchEnd, Event, Interruption, Report};
 use fastrand::Rng;
-use narrowing::Narrowing;
+pub use narrowing::{Narrowing, Verdict};
 use progress::Progress;
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +29,6 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Short, because it adds to the time that a takeover needs.
 const MAX_CLAIM_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_PLUGIN_BACKOFF: Duration = Duration::from_secs(30);
-/// A partition whose batch takes this long stops fetching, or its backlog would crowd out the others.
-const SLOW_BATCH: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 enum State {
@@ -53,7 +51,7 @@ enum Step {
 #[derive(Debug)]
 enum Work {
     Idle,
-    Busy { since: Instant },
+    Busy,
     BackingOff { until: Instant },
 }
 
@@ -86,6 +84,14 @@ pub struct Standing {
     probing: bool,
 }
 
+/// What a machine must know of its pipeline.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The sink commits the group's offsets.
+    pub transactional: bool,
+    pub dead_letters: bool,
+}
+
 #[derive(Debug)]
 pub struct Machine {
     state: State,
@@ -102,14 +108,14 @@ pub struct Machine {
     narrowing: Option<Narrowing>,
     /// The halt to go back to once a pause is recorded.
     kept_halt: Option<Halt>,
-    transactional: bool,
+    setting: Setting,
     rng: Rng,
     actions: Vec<Action>,
 }
 
 impl Machine {
     /// A newly assigned partition, which claims at its first [`Event::Tick`]. With `hold`, it starts paused.
-    pub fn new(transactional: bool, hold: bool, seed: u64, now: Instant) -> Self {
+    pub fn new(setting: Setting, hold: bool, seed: u64, now: Instant) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
             state: State::Claiming(Step::Waiting { until: now }),
@@ -122,7 +128,7 @@ impl Machine {
             standing: None,
             narrowing: None,
             kept_halt: None,
-            transactional,
+            setting,
             rng,
             actions: Vec::new(),
         }
@@ -133,8 +139,7 @@ impl Machine {
             Event::Tick => self.on_tick(now),
             Event::Revoked { deadline } => self.drain(Then::Leave { deadline }),
             Event::Lost => self.end_claim(State::Gone),
-            Event::Dispatched if self.wants_batch() => self.state = State::Running(Work::Busy { since: now }),
-            Event::Crowding if matches!(self.state, State::Running(Work::Busy { .. })) => self.stop_fetch(),
+            Event::Dispatched if self.wants_batch() => self.state = State::Running(Work::Busy),
             Event::Interrupted(Interruption { cause, finding }) if self.is_settled() => {
                 let probing = self.standing.as_ref().is_some_and(|standing| standing.probing);
                 self.brief.finding = finding.or(probing.then_some(Finding::Short));
@@ -151,7 +156,7 @@ impl Machine {
                 self.claim_again(now);
             }
             Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
-            Event::Dispatched | Event::Crowding | Event::Interrupted(_) | Event::Ordered(_) | Event::Report(..) => {}
+            Event::Dispatched | Event::Interrupted(_) | Event::Ordered(_) | Event::Report(..) => {}
         }
         self.finish_draining(now);
         mem::take(&mut self.actions)
@@ -180,9 +185,9 @@ impl Machine {
         self.progress.as_ref().is_some_and(|progress| progress.durable() != Some(progress.delivered().position))
     }
 
-    /// While it looks for a refused record: how many a batch may hold. Each is then committed by itself.
-    pub fn narrowed_to(&self) -> Option<usize> {
-        self.narrowing.map(|narrowing| narrowing.records)
+    /// Present while it looks for a refused record. Each batch is then committed by itself.
+    pub fn narrowing(&self) -> Option<&Narrowing> {
+        self.narrowing.as_ref()
     }
 
     pub fn standing(&self) -> Option<&Standing> {
@@ -225,7 +230,6 @@ impl Machine {
                 self.state = State::Claiming(Step::Opening);
                 self.actions.push(Action::Open(claim));
             }
-            State::Running(Work::Busy { since }) if now >= since + SLOW_BATCH => self.stop_fetch(),
             State::Running(Work::BackingOff { until }) if now >= until => self.run(),
             _ => {}
         }
@@ -238,7 +242,7 @@ impl Machine {
                 self.actions.push(Action::Survey(row, self.brief.clone()));
             }
             (Report::Decided(decision), State::Claiming(Step::Surveying), _) => self.on_decided(claim, decision, now),
-            (Report::Processed { next, end }, State::Running(Work::Busy { .. }), Some(progress)) => {
+            (Report::Processed { next, end }, State::Running(Work::Busy), Some(progress)) => {
                 self.actions.extend(progress.deliver(next));
                 self.standing.iter_mut().for_each(|standing| standing.probing = false);
                 self.on_batch_end(next, end, now);
@@ -248,12 +252,8 @@ impl Machine {
                 if progress.durable().is_some() && !matches!(self.state, State::Running(Work::BackingOff { .. })) {
                     (self.trouble, self.failures) = (None, 0);
                 }
-                self.actions.push(progress.on_durable(position, self.transactional));
-                if matches!(self.state, State::Running(_))
-                    && self.narrowing.take_if(|it| it.is_over(position)).is_some()
-                {
-                    self.drain(Then::Claim);
-                }
+                self.actions.push(progress.on_durable(position, self.setting.transactional));
+                self.narrowing.take_if(|narrowing| narrowing.is_over(position));
             }
             (Report::Committed(position), _, Some(progress)) => self.actions.extend(progress.on_committed(position)),
             (Report::Stored(position), state, Some(progress)) => {
@@ -274,9 +274,13 @@ impl Machine {
                 // Even a partition that was about to halt claims again: the records before the bad one are lost.
                 self.abandon(Then::Claim);
             }
-            (Report::Refused { reason, below, source }, _, Some(progress)) => {
-                let from = progress.durable().map_or(0, |durable| durable.offset);
-                (self.narrowing, self.failures) = (Narrowing::after_refusal(self.narrowing, from..below), 0);
+            (Report::Refused { reason, below, source, letter }, _, Some(progress)) => {
+                let (from, last) = (progress.durable().map_or(0, |durable| durable.offset), self.narrowing.take());
+                let found = || Narrowing::with_dead_letter(last.clone(), source, letter, &reason);
+                let dead_letters = self.setting.dead_letters;
+                self.narrowing =
+                    Narrowing::after_refusal(last.as_ref(), from..below).or_else(|| found().filter(|_| dead_letters));
+                self.failures = 0;
                 if self.narrowing.is_some() {
                     self.note_trouble(format!("looking for the record at fault, because {reason}"));
                     return self.abandon(Then::Claim);
@@ -309,8 +313,7 @@ impl Machine {
 
     fn on_batch_end(&mut self, next: Position, end: BatchEnd, now: Instant) {
         match end {
-            BatchEnd::Whole => self.run(),
-            BatchEnd::Part => self.state = State::Running(Work::Idle),
+            BatchEnd::GoOn => self.run(),
             BatchEnd::RetryLater { reason, after } => {
                 self.note_trouble(format!("the plugin asked to retry at offset {}: {reason}", next.offset));
                 // The records are fetched again, so that waiting holds no memory.

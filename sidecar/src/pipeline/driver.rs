@@ -78,11 +78,9 @@ impl Driver {
             }
             if now >= next_tick {
                 next_tick = now + TICK;
-                self.partitions.step_all(&Event::Tick, now);
-                self.partitions.offer_orders(now);
-                self.partitions.relieve_crowding(now);
+                let total = self.layout.0.values().map(|shape| shape.partitions as usize).sum();
+                self.partitions.tick(total, now);
                 self.watch_sink(now);
-                self.partitions.serve_fetcher_events();
                 self.poll_group(now);
             }
             while self.member.has_events() {
@@ -98,6 +96,7 @@ impl Driver {
                 self.member.confirm_revoked();
             }
             if self.has_stopped(now) {
+                self.partitions.warnings.flush();
                 return self.failure.take().map_or(Ok(()), Err);
             }
         }
@@ -114,6 +113,7 @@ impl Driver {
                     self.partitions.report(&lease, Report::Decided(decision), now);
                 }
             }
+            Message::Behind(behind) => self.partitions.on_behind(behind, now),
             Message::Processed(processed) => self.partitions.on_processed(*processed, now),
             Message::Sink(Answer::Reports(reports)) => {
                 self.sink_heard = now;
@@ -122,6 +122,7 @@ impl Driver {
                 }
             }
             Message::Sink(Answer::Waiting(trouble)) => self.sink_waiting = trouble,
+            Message::Sink(Answer::Room(bytes)) => self.partitions.feed.limit_output(bytes),
             Message::Sink(Answer::Failed(cause)) => self.fail(cause, now),
             Message::Stored(entries) => {
                 for entry in entries {
@@ -192,6 +193,8 @@ impl Driver {
                 GroupEvent::Fatal(cause) => {
                     self.partitions.step_all(&Event::Lost, now);
                     self.fail(cause, now);
+                    // The client can no longer leave the group.
+                    self.stopping = Some(Stopping { deadline: now, leaving: true });
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! All that the rest of the process sees of a running pipeline. Its methods may block while they ask the cluster.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
@@ -12,6 +12,7 @@ use crate::control::Control;
 use crate::kafka::{Cluster, Peeker, Settings};
 use crate::ledger::Ledger;
 use crate::offsets::origin::Layout;
+use crate::plugin::Plugin;
 use crate::record::Partition;
 use crate::steer::view::Status;
 
@@ -30,7 +31,9 @@ pub struct Owned {
 #[derive(Clone)]
 pub struct Handle {
     pub(super) group: Arc<str>,
-    messages: Sender<Message>,
+    pub(super) config: Arc<PipelineConfig>,
+    pub(super) plugin: Option<Plugin>,
+    pub(super) messages: Sender<Message>,
     pub(super) cluster: Cluster,
     pub(super) ledger: Ledger,
     pub(super) control: Control,
@@ -39,19 +42,36 @@ pub struct Handle {
     pub(super) peeker: Arc<Mutex<Option<Peeker>>>,
     /// Held from looking for a request id until its command is posted.
     pub(super) planning: Arc<Mutex<()>>,
+    /// Held for the whole of a replay.
+    pub(super) replay_lock: Arc<Mutex<()>>,
+    pub(super) running_replay: Arc<Mutex<Option<Sender<Message>>>>,
 }
 
 impl Handle {
     pub(super) fn new(
         config: &PipelineConfig,
         settings: &Settings,
+        plugin: Option<Plugin>,
         messages: Sender<Message>,
         cluster: Cluster,
         ledger: Ledger,
         control: Control,
     ) -> Self {
         let (group, settings) = (config.group.clone(), settings.clone());
-        Self { group, messages, cluster, ledger, control, settings, peeker: Arc::default(), planning: Arc::default() }
+        Self {
+            group,
+            config: Arc::new(config.clone()),
+            plugin,
+            messages,
+            cluster,
+            ledger,
+            control,
+            settings,
+            peeker: Arc::default(),
+            planning: Arc::default(),
+            replay_lock: Arc::default(),
+            running_replay: Arc::default(),
+        }
     }
 
     pub fn group(&self) -> &str {
@@ -59,7 +79,8 @@ impl Handle {
     }
 
     pub fn stop(&self, deadline: Instant) {
-        let _ = self.messages.send(Message::Stop { deadline });
+        let replay = self.running_replay.lock().unwrap_or_else(PoisonError::into_inner);
+        replay.iter().chain([&self.messages]).for_each(|messages| _ = messages.send(Message::Stop { deadline }));
     }
 
     pub(super) fn inspect(&self) -> Result<Inspection, String> {

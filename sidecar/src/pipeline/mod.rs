@@ -5,8 +5,11 @@
 
 mod commands;
 mod driver;
+mod feed;
 mod handle;
 mod inspect;
+mod letters;
+mod mailroom;
 mod partitions;
 mod reporter;
 mod scout;
@@ -18,16 +21,21 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use driver::Driver;
+use feed::Feed;
 pub use handle::Handle;
 use handle::Inspection;
 pub use inspect::History;
+pub use letters::Progress;
+use mailroom::Mailroom;
 use partitions::{Helpers, Partitions};
 use scout::Scout;
 use tokio::sync::oneshot;
 use tracing::error_span;
+use worker::Crew;
 
 use crate::config::PipelineConfig;
 use crate::control::Control;
+use crate::flow::watchdog::Waiting;
 use crate::kafka::{self, Fetcher, Member, Settings};
 use crate::lease::Lease;
 use crate::ledger::{Entry, Ledger};
@@ -42,6 +50,7 @@ use crate::threads::{self, Bell};
 enum Message {
     Scanned { layout: Layout, waiting: Option<String> },
     Decided(Vec<(Lease, Decision)>),
+    Behind(Waiting),
     Processed(Box<worker::Processed>),
     Sink(sink::Answer),
     Stored(Vec<Entry>),
@@ -71,11 +80,11 @@ impl Prepared {
         ledger: Ledger,
     ) -> kafka::Result<Self> {
         let _span = error_span!("pipeline", group = %config.group).entered();
-        let bell = Bell::new();
+        let (bell, settings) = (Bell::new(), &settings.queueing(config.memory.producer));
         let member = Member::new(settings, &config.group, bell.0.clone())?;
-        let fetcher = Fetcher::new(settings, bell.0.clone())?;
+        let fetcher = Fetcher::new(settings, config.memory.fetches, bell.0.clone())?;
         let producer_id = format!("{}-{}-{}", kafka::CLIENT_ID, config.group, ledger.replica());
-        let sink = sink::build(&config.sink, settings, member.cluster(), producer_id)?;
+        let sink = sink::build(&config, settings, member.cluster(), producer_id)?;
         Ok(Self { config, settings: settings.clone(), plugin, ledger, member, fetcher, sink, bell })
     }
 
@@ -87,12 +96,20 @@ impl Prepared {
         let (cluster, orders) = (member.cluster().clone(), messages.clone());
         let control =
             Control::start(&config, &settings, cluster.clone(), move |all| _ = orders.send(Message::Orders(all)));
-        let handle =
-            Handle::new(&config, &settings, messages.clone(), cluster.clone(), ledger.clone(), control.clone());
+        let handle = Handle::new(
+            &config,
+            &settings,
+            plugin.clone(),
+            messages.clone(),
+            cluster.clone(),
+            ledger.clone(),
+            control.clone(),
+        );
         reporter::start(handle.clone());
         let transactional = sink.is_transactional();
 
-        let jobs = worker::start(workers, plugin, sink.rules(), messages.clone());
+        let mailroom = Mailroom::new(&config, &settings).map(Arc::new);
+        let jobs = Crew { plugin, rules: sink.rules(), mailroom: mailroom.clone() }.start(workers, &config, &messages);
 
         let (requests, sink_inbox) = crossbeam_channel::unbounded();
         let answers = messages.clone();
@@ -100,11 +117,18 @@ impl Prepared {
             sink.run(sink_inbox, Arc::new(move |answer| _ = answers.send(Message::Sink(answer))))
         });
 
-        let policy = Policy { first_start: config.first_start, on_out_of_range: config.on_out_of_range, transactional };
-        let surveys = Scout::new(&config, policy, cluster, ledger.clone(), control, messages.clone()).start();
+        // A replay is told which letters are done with, so a stale ledger cannot make it repeat any.
+        let wary_of_ledger = transactional && config.replay.is_none();
+        let policy = Policy {
+            first_start: config.first_start,
+            on_out_of_range: config.on_out_of_range,
+            transactional: wary_of_ledger,
+        };
+        let scout = Scout::new(&config, policy, cluster, ledger.clone(), control, messages.clone()).start();
 
-        let helpers = Helpers { fetcher, jobs, workers, sink: requests, surveys, ledger, messages };
-        let partitions = Partitions::new(&config, transactional, helpers, bell);
+        let helpers = Helpers { sink: requests, scout, ledger, mailroom, messages };
+        let partitions =
+            Partitions::new(&config, transactional, helpers, Feed::new(&config, fetcher, jobs, workers, bell));
         let (done, ended) = oneshot::channel();
         threads::spawn("driver", move || {
             let mut driver = Driver::new(member, partitions);

@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use tracing::{info, warn};
 use super::Message;
 use crate::config::{PipelineConfig, Subscription};
 use crate::control::Control;
+use crate::flow::watchdog::Waiting;
 use crate::kafka::{self, CLIENT_ID, Cluster};
 use crate::lease::Lease;
 use crate::ledger::Ledger;
@@ -25,6 +27,12 @@ use crate::threads;
 
 const SCAN_INTERVAL: Duration = Duration::from_secs(5);
 const SCAN_INTERVAL_WHILE_WAITING: Duration = Duration::from_secs(1);
+
+pub enum Question {
+    Starts(Vec<Survey>),
+    /// For which of these the broker has records.
+    Behind(Waiting),
+}
 
 pub struct Survey {
     pub lease: Lease,
@@ -72,13 +80,13 @@ impl Scout {
         }
     }
 
-    pub fn start(self) -> Sender<Vec<Survey>> {
-        let (surveys, inbox) = crossbeam_channel::unbounded();
+    pub fn start(self) -> Sender<Question> {
+        let (questions, inbox) = crossbeam_channel::unbounded();
         threads::spawn("scout", move || self.run(&inbox));
-        surveys
+        questions
     }
 
-    fn run(mut self, inbox: &Receiver<Vec<Survey>>) {
+    fn run(mut self, inbox: &Receiver<Question>) {
         let mut next_scan = Instant::now();
         loop {
             if Instant::now() >= next_scan {
@@ -89,10 +97,27 @@ impl Scout {
                 let _ = self.messages.send(Message::Scanned { layout, waiting });
             }
             match inbox.recv_deadline(next_scan) {
-                Ok(first) => self.survey(first.into_iter().chain(inbox.try_iter().flatten()).collect()),
+                Ok(first) => self.answer(iter::once(first).chain(inbox.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
+        }
+    }
+
+    fn answer(&mut self, questions: impl Iterator<Item = Question>) {
+        let mut surveys = Vec::new();
+        for question in questions {
+            match question {
+                Question::Starts(more) => surveys.extend(more),
+                Question::Behind(mut waiting) => {
+                    let ends = self.cluster.readable_ends(&Vec::from_iter(waiting.keys().cloned()));
+                    waiting.retain(|partition, offset| ends.get(partition).is_ok_and(|end| end > *offset));
+                    let _ = self.messages.send(Message::Behind(waiting));
+                }
+            }
+        }
+        if !surveys.is_empty() {
+            self.survey(surveys);
         }
     }
 

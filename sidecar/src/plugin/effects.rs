@@ -3,23 +3,42 @@
 use pillion_sdk::packed::{Column, NO_INDEX, Records};
 
 use super::bindings::pillion::plugin::types as wit;
+use crate::letter::{Cause, Kind};
 use crate::logging::one_line;
 use crate::record::{Batch, Outputs, Route};
 
 const MAX_TARGETS: usize = 1024;
 
-/// The outputs, or why the call counts for nothing.
-pub fn accept(effects: wit::Effects, batch: &Batch) -> Result<Outputs, String> {
-    if let Some(rejection) = effects.rejections.first() {
-        return Err(format!("the plugin rejected the record: {}", one_line(&rejection.reason)));
-    }
-    if !effects.state.entries.ends.is_empty() {
-        return Err("the plugin wrote state, though it did not ask for any".into());
-    }
-    unpack(effects, batch).map_err(|flaw| format!("the plugin returned malformed output: {flaw}"))
+/// What a call that returned has done.
+#[derive(Debug)]
+pub struct Effects {
+    pub outputs: Outputs,
+    /// By their rising index in the batch. None of them has an output.
+    pub rejections: Vec<(usize, Cause)>,
 }
 
-fn unpack(effects: wit::Effects, batch: &Batch) -> Result<Outputs, &'static str> {
+impl Effects {
+    /// For a batch of one record.
+    pub fn rejecting(cause: Cause) -> Self {
+        Self { outputs: Outputs::default(), rejections: vec![(0, cause)] }
+    }
+}
+
+/// The error says why the call counts for nothing, in words that follow "the plugin".
+pub fn accept(effects: wit::Effects, batch: &Batch) -> Result<Effects, String> {
+    if !effects.state.entries.ends.is_empty() {
+        return Err("wrote state, though it did not ask for any".into());
+    }
+    unpack(effects, batch).map_err(|flaw| format!("returned malformed output: {flaw}"))
+}
+
+fn unpack(mut effects: wit::Effects, batch: &Batch) -> Result<Effects, &'static str> {
+    effects.rejections.sort_by_key(|rejection| rejection.source);
+    effects.rejections.dedup_by_key(|rejection| rejection.source);
+    let mut rejected = vec![false; batch.len()];
+    for rejection in &effects.rejections {
+        *rejected.get_mut(rejection.source as usize).ok_or("it rejects a record that is not in the batch")? = true;
+    }
     let records = Records::from_parts(effects.records.ends, effects.records.data);
     records.check()?;
     let (sources, targets) = (Column::<u32>::from_bytes(effects.sources), Column::<u32>::from_bytes(effects.targets));
@@ -32,6 +51,9 @@ fn unpack(effects: wit::Effects, batch: &Batch) -> Result<Outputs, &'static str>
     }
     let mut routes = Vec::with_capacity(records.len());
     for (source, target) in sources.iter().zip(targets.iter()) {
+        if rejected.get(source as usize) == Some(&true) {
+            return Err("a rejected record has an output");
+        }
         // An output of the whole batch stands where its last record does.
         let source = if source == NO_INDEX { batch.len() - 1 } else { source as usize };
         let target = (target != NO_INDEX).then_some(target);
@@ -40,15 +62,23 @@ fn unpack(effects: wit::Effects, batch: &Batch) -> Result<Outputs, &'static str>
         }
         routes.push(Route { offset: batch.offsets.get(source), timestamp: batch.timestamps.get(source), target });
     }
-    Ok(Outputs { records, routes, target_names })
+    let rejections = effects.rejections.iter().map(|wit::Rejection { source, reason }| {
+        (*source as usize, Cause::new(Kind::Rejected, ["the plugin rejected the record: ", &one_line(reason)].concat()))
+    });
+    Ok(Effects {
+        outputs: Outputs { records, routes, target_names, ..Outputs::default() },
+        rejections: rejections.collect(),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
 
-    /// Returns one output for a batch of offsets 10 and 12.
-    fn accept_one(sources: &[u32], targets: &[u32]) -> Result<Route, String> {
+    /// For a batch of offsets 10 and 12.
+    fn accept_parts(ends: &[u32], sources: &[u32], targets: &[u32], rejected: &[u32]) -> Result<Effects, String> {
         let mut batch = Batch::default();
         for offset in [10, 12] {
             batch.offsets.push(offset);
@@ -56,14 +86,18 @@ mod tests {
         }
         let column = |numbers: &[u32]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
         let effects = wit::Effects {
-            records: wit::BlobsResult { ends: column(&[1, 2, 2]), data: b"kv".to_vec() },
+            records: wit::BlobsResult { ends: column(ends), data: b"kv".to_vec() },
             sources: column(sources),
             targets: column(targets),
             target_names: vec!["audit".into()],
-            rejections: Vec::new(),
+            rejections: rejected.iter().map(|&source| wit::Rejection { source, reason: "no".into() }).collect(),
             state: wit::StateWrites { entries: wit::BlobsResult { ends: vec![], data: vec![] }, expiries: vec![] },
         };
-        accept(effects, &batch).map(|outputs| outputs.routes[0])
+        accept(effects, &batch)
+    }
+
+    fn accept_one(sources: &[u32], targets: &[u32]) -> Result<Route, String> {
+        accept_parts(&[1, 2, 2], sources, targets, &[]).map(|effects| effects.outputs.routes[0])
     }
 
     #[test]
@@ -77,5 +111,36 @@ mod tests {
         for (sources, targets) in [(&[2][..], &[0][..]), (&[0], &[1]), (&[], &[0]), (&[0], &[0, 0])] {
             assert!(accept_one(sources, targets).unwrap_err().contains("malformed"), "{sources:?} {targets:?}");
         }
+    }
+
+    #[test]
+    fn spans_and_indexes_that_overlap_or_are_huge_are_refused_and_the_rest_can_be_used() {
+        let mut accepted = 0;
+        for seed in 0..20_000 {
+            let mut rng = Rng::with_seed(seed);
+            let mut damage = |sound: &[u32]| {
+                let odd = [0, 1, 2, 3, 1 << 31, (1 << 31) + 2, (1 << 31) - 1, NO_INDEX];
+                let mut numbers = sound.to_vec();
+                numbers.iter_mut().for_each(|it| *it = if rng.u8(..8) == 0 { rng.choice(odd).unwrap() } else { *it });
+                numbers.resize(rng.choice([0, 7].into_iter().chain([sound.len(); 20]).collect::<Vec<_>>()).unwrap(), 2);
+                numbers
+            };
+            let (sources, rejected) = (damage(&[0, NO_INDEX]), damage(&[1, 1]));
+            let Ok(effects) = accept_parts(&damage(&[1, 1, 1, 1, 2, 2]), &sources, &damage(&[0, NO_INDEX]), &rejected)
+            else {
+                continue;
+            };
+            accepted += 1;
+            let (outputs, mut bytes) = (effects.outputs, Vec::new());
+            for (index, route) in outputs.routes.iter().enumerate() {
+                assert!([10, 12].contains(&route.offset) && outputs.target_name(route).is_none_or(|it| it == "audit"));
+                bytes.extend(outputs.records.key(index).into_iter().chain(outputs.records.value(index)).flatten());
+            }
+            assert_eq!(bytes, b"kv".iter().collect::<Vec<_>>(), "seed {seed}");
+            let indexes = Vec::from_iter(effects.rejections.iter().map(|&(index, _)| index as u32));
+            assert_eq!(indexes, Vec::from_iter((0..2).filter(|index| rejected.contains(index))), "seed {seed}");
+            assert!(rejected.iter().all(|index| *index < 2 && !sources.contains(index)), "seed {seed}");
+        }
+        assert!((1000..10_000).contains(&accepted), "{accepted}");
     }
 }

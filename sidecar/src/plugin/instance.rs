@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use tokio::runtime::{self, Runtime};
-use tokio::time::timeout;
 use wasmtime::{Store, Trap};
 
 use super::bindings::{self, pillion::plugin::types as wit};
 use super::host::Host;
-use super::{Plugin, Stop, effects};
+use super::{Effects, Plugin, Stop, deadline, effects};
+use crate::letter::{Cause, Kind};
 use crate::logging::one_line;
-use crate::record::{Batch, Outputs, Partition};
+use crate::record::{Batch, Partition};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
@@ -40,7 +40,7 @@ impl Runner {
     }
 
     /// The batch must not be empty.
-    pub fn call(&mut self, partition: &Partition, batch: &Batch) -> Result<Outputs, Stop> {
+    pub fn call(&mut self, partition: &Partition, batch: &Batch) -> Result<Effects, Stop> {
         let Instance { mut store, exports } = match self.instance.take() {
             Some(instance) => instance,
             // It started before, so this is no record's fault.
@@ -55,11 +55,11 @@ impl Runner {
             records: wit::BlobsParam { ends, data },
         };
         let call = async |store: &mut Store<Host>| exports.pillion_plugin_handler().call_handle(store, input).await;
-        let returned = self.limited(&mut store, call).map_err(|cause| Stop::Fault(format!("the plugin {cause}")))?;
+        let returned = self.limited(&mut store, call).map_err(|(kind, cause)| fault(kind, cause))?;
         self.instance = Some(Instance { store, exports });
         match returned {
-            Ok(effects) => effects::accept(effects, batch).map_err(Stop::Fault),
-            Err(wit::Failure::Failed(reason)) => Err(Stop::Fault(format!("the plugin failed: {}", one_line(&reason)))),
+            Ok(effects) => effects::accept(effects, batch).map_err(|cause| fault(Kind::Failed, cause)),
+            Err(wit::Failure::Failed(reason)) => Err(fault(Kind::Failed, format!("failed: {}", one_line(&reason)))),
             Err(wit::Failure::RetryLater(wit::Retry { reason, after_ms })) => Err(Stop::RetryLater {
                 reason: one_line(&reason),
                 after: Duration::from_millis(after_ms.unwrap_or(0)).min(MAX_RETRY_AFTER),
@@ -78,7 +78,7 @@ impl Runner {
             Ok((exports.pillion_plugin_handler().call_init(store).await?, exports))
         };
         let (needs, exports) =
-            self.limited(&mut store, start).map_err(|cause| format!("while starting, it {cause}"))?;
+            self.limited(&mut store, start).map_err(|(_, cause)| format!("while starting, it {cause}"))?;
         let needs = needs
             .map_err(|reason| format!("it refused to start: {}; check [pipeline.plugin.config]", one_line(&reason)))?;
         if needs.state || needs.tick_interval_ms.is_some() {
@@ -92,18 +92,20 @@ impl Runner {
         &self,
         store: &mut Store<Host>,
         guest: impl AsyncFnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
-    ) -> Result<T, String> {
+    ) -> Result<T, (Kind, String)> {
         let config = &self.plugin.config;
         store.set_epoch_deadline(1);
-        let outcome = self.runtime.block_on(async { timeout(config.timeout, guest(store)).await });
+        let outcome = self.runtime.block_on(deadline::within(config.timeout, guest(store)));
         let last_words = store.data_mut().take_last_words();
         let error = match outcome {
-            Ok(Ok(returned)) => return Ok(returned),
-            Ok(Err(error)) => error,
-            Err(_) => return Err(format!("did not return within its `timeout` of {:?}", config.timeout)),
+            Some(Ok(returned)) => return Ok(returned),
+            Some(Err(error)) => error,
+            None => {
+                return Err((Kind::TimedOut, format!("did not return within its `timeout` of {:?}", config.timeout)));
+            }
         };
         let cause = error.root_cause().to_string();
-        Err(match (error.downcast_ref::<Trap>(), last_words) {
+        let text = match (error.downcast_ref::<Trap>(), last_words) {
             (Some(Trap::UnreachableCodeReached), Some(words)) => format!("trapped: {words}"),
             (Some(trap), _) => format!("trapped: {trap}"),
             // wasmtime has no public type for this error.
@@ -112,6 +114,11 @@ impl Runner {
             }
             (None, Some(words)) => format!("was stopped: {cause}; it last printed: {words}"),
             (None, None) => format!("was stopped: {cause}"),
-        })
+        };
+        Err((Kind::Failed, text))
     }
+}
+
+fn fault(kind: Kind, what_it_did: String) -> Stop {
+    Stop::Fault(Cause::new(kind, format!("the plugin {what_it_did}")))
 }

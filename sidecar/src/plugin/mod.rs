@@ -2,6 +2,7 @@
 
 mod bindings;
 mod component;
+mod deadline;
 mod effects;
 mod engine;
 mod host;
@@ -10,8 +11,11 @@ mod printed;
 
 use std::time::Duration;
 
+pub use effects::Effects;
 pub use engine::{Engine, Plugin};
 pub use instance::Runner;
+
+use crate::letter::Cause;
 
 /// Why a call had no effects.
 #[derive(Debug, PartialEq, Eq)]
@@ -20,6 +24,6 @@ pub enum Stop {
         reason: String,
         after: Duration,
     },
-    /// A trap, a broken limit or a rejection, in words that follow "at offset N, ".
-    Fault(String),
+    /// A trap, or a broken limit.
+    Fault(Cause),
 }

@@ -2,16 +2,20 @@
 //! in order, and gives [`Answer`]s in its own time.
 
 mod direct;
+pub mod json;
 mod kafka;
+mod outlet;
+mod relay;
 mod rules;
 mod stdout;
 
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
+use outlet::Outlet;
 pub use rules::Rules;
 
-use crate::config::{Guarantee, SinkConfig};
+use crate::config::{Guarantee, PipelineConfig, SinkConfig, Topics};
 use crate::flow::budget::Charge;
 use crate::kafka::{Cluster, Result, Settings};
 use crate::lease::Lease;
@@ -47,6 +51,8 @@ pub enum Answer {
     Reports(Vec<(Lease, Report)>),
     /// What holds the whole sink up, or `None` once it goes on.
     Waiting(Option<String>),
+    /// How many bytes of units it should be given ahead, at most.
+    Room(usize),
     /// It can never work again.
     Failed(String),
 }
@@ -65,17 +71,23 @@ pub trait Sink: Send {
 
 /// `producer_id` is the same after a restart, and differs between replicas.
 pub fn build(
-    config: &SinkConfig,
+    config: &PipelineConfig,
     settings: &Settings,
     cluster: &Cluster,
     producer_id: String,
 ) -> Result<Box<dyn Sink>> {
-    Ok(match config {
+    let dead_letters = config.dead_letters.as_ref().map(|dead_letters| dead_letters.topic.clone());
+    let sink = match &config.sink {
         SinkConfig::None => Box::new(direct::Direct(|_| Ok(()))),
         SinkConfig::Stdout => Box::new(direct::Direct(stdout::print)),
         SinkConfig::Kafka { topics, guarantee } => {
             let transactional_id = (*guarantee == Guarantee::ExactlyOnce).then_some(producer_id);
-            Box::new(kafka::KafkaSink::new(topics.clone(), settings.clone(), cluster.clone(), transactional_id)?)
+            let outlet = Outlet::new(topics.clone(), dead_letters, settings.clone(), transactional_id)?;
+            return Ok(Box::new(kafka::KafkaSink::new(outlet, cluster.clone())));
         }
-    })
+    };
+    if dead_letters.is_none() {
+        return Ok(sink);
+    }
+    Ok(Box::new(relay::Relay { outlet: Outlet::new(Topics::default(), dead_letters, settings.clone(), None)?, sink }))
 }

@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use pillion_sdk::packed::Headers;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Unit;
+use super::json::{HeaderList, bytes_entry};
 use crate::record::{Outputs, Partition};
 
 /// Whole lines are written this many bytes at a time.
@@ -42,8 +40,9 @@ impl Serialize for Line<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (records, route) = (&self.outputs.records, &self.outputs.routes[self.index]);
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("topic", &*self.partition.topic)?;
-        map.serialize_entry("partition", &self.partition.index)?;
+        let partition = self.outputs.origins.get(self.index).unwrap_or(self.partition);
+        map.serialize_entry("topic", &*partition.topic)?;
+        map.serialize_entry("partition", &partition.index)?;
         map.serialize_entry("offset", &route.offset)?;
         map.serialize_entry("timestamp", &Some(route.timestamp).filter(|&millis| millis >= 0))?;
         if let Some(target) = self.outputs.target_name(route) {
@@ -53,32 +52,5 @@ impl Serialize for Line<'_> {
         bytes_entry(&mut map, "value", records.value(self.index))?;
         map.serialize_entry("headers", &HeaderList(records.headers(self.index)))?;
         map.end()
-    }
-}
-
-struct HeaderList<'a>(Headers<'a>);
-
-impl Serialize for HeaderList<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone().map(|(name, value)| Header(name, value)))
-    }
-}
-
-struct Header<'a>(&'a [u8], Option<&'a [u8]>);
-
-impl Serialize for Header<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        bytes_entry(&mut map, "key", Some(self.0))?;
-        bytes_entry(&mut map, "value", self.1)?;
-        map.end()
-    }
-}
-
-/// Text or null goes under `name`, and other bytes under `name_base64`.
-fn bytes_entry<M: SerializeMap>(map: &mut M, name: &str, bytes: Option<&[u8]>) -> Result<(), M::Error> {
-    match bytes.map(str::from_utf8).transpose() {
-        Ok(text) => map.serialize_entry(name, &text),
-        Err(_) => map.serialize_entry(&format!("{name}_base64"), &BASE64_STANDARD.encode(bytes.unwrap_or_default())),
     }
 }

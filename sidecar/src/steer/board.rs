@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::command::{Command, Outcome};
 use super::view::Status;
-use crate::offsets::checkpoint::{Jump, MAX_HISTORY};
+use crate::offsets::checkpoint::{Jump, MAX_HISTORY, TopicId};
 use crate::offsets::order::{Change, Orders};
 use crate::record::Partition;
 
@@ -29,6 +29,13 @@ pub struct Incident {
     pub text: String,
 }
 
+/// How far a partition of the dead-letter topic has been replayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub topic: Option<TopicId>,
+    pub offset: i64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Post {
@@ -36,6 +43,7 @@ pub enum Post {
     Command(Arc<Command>),
     Jump(Partition, Jump),
     Incident(Incident),
+    Replayed(Partition, Mark),
 }
 
 /// A later post replaces an earlier one with the same key.
@@ -46,6 +54,7 @@ pub enum Key {
     Command(String),
     Jump(Partition, u64),
     Incident(i64),
+    Replayed(Partition),
 }
 
 impl Post {
@@ -55,6 +64,7 @@ impl Post {
             Self::Command(command) => Key::Command(command.author.request_id.clone()),
             Self::Jump(partition, jump) => Key::Jump(partition.clone(), jump.id),
             Self::Incident(incident) => Key::Incident(incident.at_ms),
+            Self::Replayed(partition, _) => Key::Replayed(partition.clone()),
         }
     }
 }
@@ -82,6 +92,7 @@ pub struct Board {
     commands: Vec<Arc<Command>>,
     jumps: HashMap<Partition, Vec<Jump>>,
     incidents: Vec<Incident>,
+    marks: HashMap<Partition, Mark>,
 }
 
 impl Board {
@@ -91,12 +102,14 @@ impl Board {
             Key::Command(id) => self.commands.retain(|command| command.author.request_id != id),
             Key::Jump(partition, id) => self.jumps.entry(partition).or_default().retain(|jump| jump.id != id),
             Key::Incident(at_ms) => self.incidents.retain(|incident| incident.at_ms != at_ms),
+            Key::Replayed(partition) => _ = self.marks.remove(&partition),
         }
         match post {
             Some(Post::Status(partition, speaker, status)) => _ = self.statuses.insert(partition, (speaker, status)),
             Some(Post::Command(command)) => insert(&mut self.commands, command, |command| command.at_ms),
             Some(Post::Jump(partition, jump)) => insert(self.jumps.entry(partition).or_default(), jump, |it| it.at_ms),
             Some(Post::Incident(incident)) => insert(&mut self.incidents, incident, |incident| incident.at_ms),
+            Some(Post::Replayed(partition, mark)) => _ = self.marks.insert(partition, mark),
             None => {}
         }
     }
@@ -162,6 +175,10 @@ impl Board {
         self.jumps.get(partition).map_or(&[], Vec::as_slice)
     }
 
+    pub fn mark(&self, partition: &Partition) -> Option<Mark> {
+        self.marks.get(partition).copied()
+    }
+
     pub fn incidents(&self) -> &[Incident] {
         &self.incidents
     }
@@ -177,7 +194,7 @@ mod tests {
     use crate::offsets::order::{Author, Revision};
 
     /// One record of each kind, as version 1 stores them.
-    const VERSION_1: [(&str, &str); 4] = [
+    const VERSION_1: [(&str, &str); 5] = [
         (
             r#"["pillion1","g",{"status":{"topic":"t","index":0}}]"#,
             r#"{"status":[{"topic":"t","index":0},{"member":"m","replica":"r"},{"phase":"halted","reason":"why","revision":1,"unstarted":false,"bad_record":4}]}"#,
@@ -191,6 +208,10 @@ mod tests {
             r#"{"jump":[{"topic":"t","index":0},{"id":2,"at_ms":6,"topic":null,"from":4,"to":5,"cause":"why","by":{"request_id":"a","caller":"b","reason":"c","fingerprint":3,"partitions":1}}]}"#,
         ),
         (r#"["pillion1","g",{"incident":7}]"#, r#"{"incident":{"at_ms":7,"text":"full"}}"#),
+        (
+            r#"["pillion1","g",{"replayed":{"topic":"t","index":0}}]"#,
+            r#"{"replayed":[{"topic":"t","index":0},{"topic":null,"offset":8}]}"#,
+        ),
     ];
 
     #[test]

@@ -19,28 +19,31 @@ use crate::record::Partition;
 use crate::steer::view::Owner;
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest that librdkafka takes.
+const NO_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// Sends a request and reads its reply. `send` gets valid options and a valid queue.
 /// `read` gets the reply's event, valid and free of a request-level error.
+/// With `patience`, librdkafka is left to go on trying after that, until its client is dropped.
 fn call<T>(
     client: &NativeClient,
     op: Op,
+    patience: Option<Duration>,
     send: impl FnOnce(*mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t) -> Result<()>,
     read: impl FnOnce(*mut sys::rd_kafka_event_t) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: `client` is borrowed for longer than these objects live, and each is ours to destroy.
-    // librdkafka answers every admin request by its timeout, so the poll returns an event.
     unsafe {
         let options = Owned::new(sys::rd_kafka_AdminOptions_new(client.ptr(), op), sys::rd_kafka_AdminOptions_destroy);
         let queue = Queue::adopt(sys::rd_kafka_queue_new(client.ptr()));
         Error::check(sys::rd_kafka_AdminOptions_set_request_timeout(
             options.get(),
-            millis(TIMEOUT),
+            millis(if patience.is_some() { NO_TIMEOUT } else { TIMEOUT }),
             ptr::null_mut(),
             0,
         ))?;
         send(options.get(), queue.get())?;
-        let event = sys::rd_kafka_queue_poll(queue.get(), millis(TIMEOUT * 2));
+        let event = sys::rd_kafka_queue_poll(queue.get(), millis(patience.unwrap_or(TIMEOUT * 2)));
         if event.is_null() {
             return Err(Error::new(RDKafkaErrorCode::OperationTimedOut, "timed out"));
         }
@@ -86,14 +89,16 @@ pub fn describe_topics(client: &NativeClient, names: &[&str]) -> Result<BTreeMap
             });
         Ok(described.collect())
     };
-    call(client, Op::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, send, read)
+    call(client, Op::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, None, send, read)
 }
 
 /// `at` is the log's beginning, its high watermark, or a time given as an offset. A time past the last record gives -1.
+/// With `committed`, the log ends where its first open transaction begins.
 pub fn list_offsets(
     client: &NativeClient,
     partitions: &[Partition],
     at: Offset,
+    committed: bool,
 ) -> Result<BTreeMap<Partition, Result<i64>>> {
     let mut wanted = TopicPartitionList::new();
     for partition in partitions {
@@ -101,8 +106,10 @@ pub fn list_offsets(
     }
     // SAFETY: the list outlives the call, which copies it.
     let send = |options: *mut _, queue| unsafe {
-        let uncommitted = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
-        Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(options, uncommitted))?;
+        use sys::rd_kafka_IsolationLevel_t::*;
+        let level =
+            if committed { RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED } else { RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED };
+        Error::check_owned(sys::rd_kafka_AdminOptions_set_isolation_level(options, level))?;
         sys::rd_kafka_ListOffsets(client.ptr(), wanted.ptr(), options, queue);
         Ok(())
     };
@@ -114,7 +121,7 @@ pub fn list_offsets(
             infos.iter().map(|&info| list::read_entry(&*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info)));
         Ok(entries.map(|(partition, found)| (partition, found.map(|(position, _)| position.offset))).collect())
     };
-    call(client, Op::RD_KAFKA_ADMIN_OP_LISTOFFSETS, send, read)
+    call(client, Op::RD_KAFKA_ADMIN_OP_LISTOFFSETS, None, send, read)
 }
 
 /// With `stable`, a partition whose offset is in an open transaction gives an error.
@@ -123,6 +130,7 @@ pub fn list_commits(
     group: &str,
     partitions: &[Partition],
     stable: bool,
+    patience: Duration,
 ) -> Result<BTreeMap<Partition, Result<Option<Commit>>>> {
     let group = c_string(group)?;
     let mut wanted = TopicPartitionList::new();
@@ -150,7 +158,7 @@ pub fn list_commits(
         }
         Ok(commits)
     };
-    call(client, Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, send, read)
+    call(client, Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, Some(patience), send, read)
 }
 
 /// A live member of a group.
@@ -160,7 +168,7 @@ pub struct GroupMember {
     pub partitions: Vec<Partition>,
 }
 
-pub fn group_members(client: &NativeClient, group: &str) -> Result<Vec<GroupMember>> {
+pub fn group_members(client: &NativeClient, group: &str, patience: Duration) -> Result<Vec<GroupMember>> {
     let group = c_string(group)?;
     // SAFETY: the name outlives the call, which copies it.
     let send = |options: *mut _, queue| unsafe {
@@ -188,7 +196,7 @@ pub fn group_members(client: &NativeClient, group: &str) -> Result<Vec<GroupMemb
         }
         Ok(members)
     };
-    call(client, Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, send, read)
+    call(client, Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, Some(patience), send, read)
 }
 
 /// Creates a topic of one partition, with the broker's default number of replicas.
@@ -211,5 +219,5 @@ pub fn create_topic(client: &NativeClient, name: &str, settings: &[(&CStr, &CStr
             .iter()
             .try_for_each(|&topic| Error::check(sys::rd_kafka_topic_result_error(topic)))
     };
-    call(client, Op::RD_KAFKA_ADMIN_OP_CREATETOPICS, send, read)
+    call(client, Op::RD_KAFKA_ADMIN_OP_CREATETOPICS, None, send, read)
 }

@@ -1,129 +1,147 @@
 //! Reads chosen partitions into one queue, and drains that many records at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
-use std::ptr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, ptr};
 
-use pillion_sdk::packed::Records;
+use crossbeam_channel::Receiver;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as sys, rd_kafka_message_t as Message};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::types::RDKafkaRespErr as Code;
+use rdkafka::client::Client;
+use rdkafka::types::{RDKafkaRespErr as Code, RDKafkaType};
 
-use super::{Error, Queue, Result, Topic, bytes, list, text};
+use super::message::{Fetched, Run, failure};
+use super::turnstile::Turnstile;
+use super::{Error, Queue, Result, Topic, list, serve_events};
+use crate::flow::gauge::{self, Gauge, Traffic};
 use crate::kafka::context::Logged;
 use crate::kafka::settings::Settings;
-use crate::offsets::start::Finding;
-use crate::record::{Partition, Position, Stamp};
-use crate::threads::Bell;
+use crate::record::{Partition, Position};
+use crate::threads::{self, Bell};
 
 /// Records taken from the queue at a time: few enough to be in the CPU's cache when they are freed.
 const CHUNK: usize = 512;
-
-pub enum Fetched<'a> {
-    Records(Run<'a>),
-    /// Nothing is left to read below this offset.
-    End(Position),
-    /// librdkafka steps over what it cannot decode, so nothing that follows this may be used.
-    Failed {
-        code: RDKafkaErrorCode,
-        cause: String,
-        finding: Option<Finding>,
-    },
-}
-
-/// Consecutive records of one partition, still in librdkafka's buffers.
-pub struct Run<'a>(&'a [&'a Message]);
-
-impl Run<'_> {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The bytes of a record's key and value.
-    #[inline]
-    pub fn size(&self, index: usize) -> usize {
-        self.0[index].key_len + self.0[index].len
-    }
-
-    #[inline]
-    pub fn stamp(&self, index: usize) -> Stamp {
-        let message = self.0[index];
-        // SAFETY: the message is valid, and the timestamp's type may be left out.
-        let (timestamp, epoch) = unsafe {
-            (sys::rd_kafka_message_timestamp(message, ptr::null_mut()), sys::rd_kafka_message_leader_epoch(message))
-        };
-        Stamp { offset: message.offset, timestamp, epoch: (epoch >= 0).then_some(epoch) }
-    }
-
-    #[inline]
-    pub fn copy(&self, index: usize, into: &mut Records) {
-        let message = self.0[index];
-        // SAFETY: the message is valid, so its key, value and headers are too, and they are copied at once.
-        unsafe {
-            into.push(bytes(message.key, message.key_len), bytes(message.payload, message.len));
-            if surely_has_no_headers(message) {
-                return;
-            }
-            let mut headers = ptr::null_mut();
-            if sys::rd_kafka_message_headers(message, &mut headers) != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-                return;
-            }
-            for header in 0..sys::rd_kafka_header_cnt(headers) {
-                let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
-                sys::rd_kafka_header_get_all(headers, header, &mut name, &mut value, &mut length);
-                into.push_header(CStr::from_ptr(name).to_bytes(), bytes(value, length));
-            }
-        }
-    }
-}
+/// What librdkafka and the packed columns take for each record.
+const RECORD_OVERHEAD: usize = 330;
+/// For the fetches of a client that only looks something up.
+const SMALL_ROOM: usize = 4 << 20;
 
 pub struct Fetcher {
-    // Fields drop in this order: librdkafka's objects before their client, and the bell after it.
-    topics: HashMap<Arc<str>, (Topic, HashSet<i32>)>,
+    // Fields drop in this order: librdkafka's objects before their client, and what it calls after it.
+    /// Each started partition has the handle of its own queue.
+    topics: HashMap<Arc<str>, (HashMap<i32, Queue>, Topic)>,
     records: Queue,
     events: Queue,
-    consumer: BaseConsumer<Logged>,
-    _bell: Box<Bell>,
+    client: Client<Logged>,
+    turnstile: Box<Turnstile>,
+    bell: Box<Bell>,
+    settings: Settings,
+    room: usize,
+    gauge: Gauge,
+    /// Since the gauge was last told.
+    traffic: Traffic,
 }
 
 impl Fetcher {
-    /// `bell` rings when there is something to drain after there was nothing.
-    pub fn new(settings: &Settings, bell: Bell) -> Result<Self> {
+    /// `bell` rings when there is something to drain after there was nothing. Fetches take about `room` bytes at most.
+    pub fn new(settings: &Settings, room: usize, bell: Bell) -> Result<Self> {
         unsafe extern "C" fn ring(_: *mut sys::rd_kafka_t, bell: *mut c_void) {
             // SAFETY: this is the boxed bell below, which outlives the client.
             unsafe { &*bell.cast::<Bell>() }.ring();
         }
 
-        let consumer: BaseConsumer<Logged> = settings.fetcher().create_with_context(Logged)?;
-        let (client, bell) = (consumer.client().native_ptr(), Box::new(bell));
-        // SAFETY: the client is valid, and the order of the fields keeps it and the bell alive for long enough.
+        let (config, turnstile, bell) = (settings.fetcher(), Box::<Turnstile>::default(), Box::new(bell));
+        let native = config.create_native_config()?;
+        // SAFETY: the configuration and then the client are valid, and the order of the fields keeps the client,
+        // the turnstile and the bell alive for long enough. `drop` takes the turnstile's queue back.
         unsafe {
-            let records = Queue::adopt(sys::rd_kafka_queue_new(client));
+            turnstile.attach(&native);
+            sys::rd_kafka_conf_set_events(native.ptr(), sys::RD_KAFKA_EVENT_ERROR);
+            let client = Client::new(&config, native, RDKafkaType::RD_KAFKA_CONSUMER, Logged)?;
+            let [records, watched] = [(); 2].map(|()| Queue::adopt(sys::rd_kafka_queue_new(client.native_ptr())));
             sys::rd_kafka_queue_cb_event_enable(records.get(), Some(ring), (&raw const *bell).cast_mut().cast());
-            let events = Queue::adopt(sys::rd_kafka_queue_get_main(client));
-            Ok(Self { topics: HashMap::new(), records, events, consumer, _bell: bell })
+            // A queue that forwards has the length of its destination.
+            sys::rd_kafka_queue_forward(watched.get(), records.get());
+            turnstile.watch(Some(watched));
+            if !settings.fixes_fetch_size() {
+                turnstile.begin_with(client.native_ptr(), gauge::SMALLEST);
+            }
+            let events = Queue::adopt(sys::rd_kafka_queue_get_main(client.native_ptr()));
+            let (settings, gauge, traffic) = (settings.clone(), Gauge::new(room, Instant::now()), Traffic::default());
+            Ok(Self {
+                topics: HashMap::new(),
+                records,
+                events,
+                client,
+                turnstile,
+                bell,
+                settings,
+                room,
+                gauge,
+                traffic,
+            })
         }
+    }
+
+    pub fn small(settings: &Settings, bell: Bell) -> Result<Self> {
+        Self::new(settings, SMALL_ROOM, bell)
+    }
+
+    /// Becomes a new client, with no partition started.
+    pub fn renew(&mut self) {
+        let new = Self::new(&self.settings, self.room, Bell::clone(&self.bell));
+        threads::discard(mem::replace(self, new.expect("these settings made a client before")));
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        self.gauge.round_trip()
+    }
+
+    /// Keeps further replies from being unpacked, until [`Fetcher::admit`].
+    pub fn hold(&self) {
+        self.turnstile.set_open(false);
+    }
+
+    /// Call when all is drained: nothing more is unpacked before. `wary` keeps fetches small.
+    pub fn admit(&mut self, has_room: bool, wary: bool, now: Instant) {
+        let (replies, brokers) = self.turnstile.take_replies();
+        self.gauge.note(Traffic { replies, crowded: !has_room, ..mem::take(&mut self.traffic) }, brokers, now);
+        if !self.settings.fixes_fetch_size() {
+            self.turnstile.ask_for(self.gauge.bytes(wary));
+        }
+        self.turnstile.set_open(has_room);
+    }
+
+    /// Admits more, and waits for the bell. Returns whether it rang in time.
+    pub fn wait(&mut self, bell: &Receiver<()>, deadline: Instant) -> bool {
+        self.admit(true, false, Instant::now());
+        bell.recv_deadline(deadline).is_ok()
+    }
+
+    /// These were drained, but there was no room to keep them.
+    pub fn note_dropped(&mut self, records: usize, bytes: usize) {
+        self.traffic.dropped += unpacked(records, bytes);
     }
 
     /// The partition must not be started already.
     pub fn start(&mut self, partition: &Partition, from: Position) -> Result<()> {
-        let client = self.consumer.client().native_ptr();
+        let client = self.client.native_ptr();
         if !self.topics.contains_key(&partition.topic) {
             // SAFETY: the topic is dropped before the client.
             let topic = unsafe { Topic::open(client, &partition.topic) }?;
-            self.topics.insert(partition.topic.clone(), (topic, HashSet::new()));
+            self.topics.insert(partition.topic.clone(), (HashMap::new(), topic));
         }
-        let (topic, started) = self.topics.get_mut(&partition.topic).expect("opened above");
+        let (started, topic) = self.topics.get_mut(&partition.topic).expect("opened above");
         // SAFETY: the client, topic, queue and list are valid. A seek with no timeout returns at once.
         unsafe {
             if sys::rd_kafka_consume_start_queue(topic.get(), partition.index, from.offset, self.records.get()) != 0 {
                 return Error::check(sys::rd_kafka_last_error());
             }
-            started.insert(partition.index);
+            let own = sys::rd_kafka_queue_get_partition(client, sys::rd_kafka_topic_name(topic.get()), partition.index);
+            started.insert(partition.index, Queue::adopt(own));
             if from.epoch.is_none() {
                 return Ok(());
             }
@@ -136,10 +154,14 @@ impl Fetcher {
 
     /// No record that was fetched before this call is drained after it.
     pub fn stop(&mut self, partition: &Partition) {
-        let Some((topic, started)) = self.topics.get_mut(&partition.topic) else { return };
-        if started.remove(&partition.index) {
-            // SAFETY: the topic is valid and the partition was started. The call does not wait for a broker.
-            unsafe { sys::rd_kafka_consume_stop(topic.get(), partition.index) };
+        let Some((started, topic)) = self.topics.get_mut(&partition.topic) else { return };
+        if let Some(own) = started.remove(&partition.index) {
+            // SAFETY: the topic and the queues are valid, and the partition was started. No broker is waited for.
+            unsafe {
+                sys::rd_kafka_consume_stop(topic.get(), partition.index);
+                // A fetch that is on its way would stay in the partition's own queue. In ours it is thrown away.
+                sys::rd_kafka_queue_forward(own.get(), self.records.get());
+            }
         }
         if started.is_empty() {
             self.topics.remove(&partition.topic);
@@ -155,13 +177,17 @@ impl Fetcher {
             let count = sys::rd_kafka_consume_batch_queue(self.records.get(), 0, pointers.as_mut_ptr(), CHUNK);
             std::slice::from_raw_parts(pointers.as_ptr().cast(), count.max(0) as usize)
         };
+        let (header_bytes, mut bytes) = (Cell::new(0), 0);
         let is_record = |message: &Message| message.err == Code::RD_KAFKA_RESP_ERR_NO_ERROR;
         for run in
             messages.chunk_by(|a, b| (a.rkt, a.partition) == (b.rkt, b.partition) && is_record(a) && is_record(b))
         {
+            bytes += run.iter().map(|message| message.key_len + message.len).sum::<usize>();
             if let Some(partition) = self.partition_of(run[0]) {
                 let fetched = match run[0].err {
-                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Records(Run(run)),
+                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => {
+                        Fetched::Records(Run { messages: run, header_bytes: &header_bytes })
+                    }
                     Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(self.end(&partition, run[0].offset)),
                     _ => failure(run[0]),
                 };
@@ -169,6 +195,7 @@ impl Fetcher {
             }
         }
         let count = messages.len();
+        self.traffic.unpacked += unpacked(count, bytes + header_bytes.get());
         for &message in &pointers[..count] {
             // SAFETY: each message is ours, and no reference to it is used after this.
             unsafe { sys::rd_kafka_message_destroy(message) };
@@ -178,9 +205,7 @@ impl Fetcher {
 
     /// Logs what the client has to say.
     pub fn serve_events(&self) {
-        for _ in 0..self.events.len() {
-            self.consumer.poll(Duration::ZERO);
-        }
+        serve_events(&self.events, &Logged);
     }
 
     /// Only the client's position tells the leader epoch of a transaction marker.
@@ -189,7 +214,7 @@ impl Fetcher {
         asked.add_partition(&partition.topic, partition.index);
         // SAFETY: the client and the list are valid.
         let answers = unsafe {
-            sys::rd_kafka_position(self.consumer.client().native_ptr(), asked.ptr());
+            sys::rd_kafka_position(self.client.native_ptr(), asked.ptr());
             list::read(asked.ptr())
         };
         let mut positions = answers.into_iter().filter_map(|(_, answer)| Some(answer.ok()?.0));
@@ -207,38 +232,18 @@ impl Fetcher {
 
 impl Drop for Fetcher {
     fn drop(&mut self) {
+        self.turnstile.watch(None);
         let started = self
             .topics
             .iter()
-            .flat_map(|(topic, (_, started))| started.iter().map(|&index| Partition::new(topic.clone(), index)));
+            .flat_map(|(topic, (started, _))| started.keys().map(|&index| Partition::new(topic.clone(), index)));
         for partition in started.collect::<Vec<_>>() {
             self.stop(&partition);
         }
     }
 }
 
-/// Asking librdkafka costs an allocation of a kilobyte for each record, even where the answer is none.
-#[inline]
-fn surely_has_no_headers(message: &Message) -> bool {
-    // SAFETY: only records of format 2 have a leader epoch. librdkafka leaves their value in the buffer
-    // that it arrived in, and the format, which the broker enforces, has the count of headers follow it.
-    unsafe {
-        message.len > 0
-            && sys::rd_kafka_message_leader_epoch(message) >= 0
-            && message.payload.cast::<u8>().add(message.len).read() == 0
-    }
-}
-
-fn failure(message: &Message) -> Fetched<'static> {
-    // SAFETY: the message is valid, and both calls return C strings.
-    let (cause, truncation) = unsafe {
-        (
-            text(sys::rd_kafka_message_errstr(message)),
-            text(sys::rd_kafka_err2str(Code::RD_KAFKA_RESP_ERR__LOG_TRUNCATION)),
-        )
-    };
-    // Truncation has the same code as an offset out of range. Only the text tells them apart, and says where it is.
-    let diverged = cause.split_once("broker end offset is ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    let finding = cause.contains(&truncation).then_some(Finding::Truncated(diverged.filter(|&offset| offset >= 0)));
-    Fetched::Failed { code: message.err.into(), cause, finding }
+/// A record is in librdkafka's buffer and in a batch at once.
+fn unpacked(records: usize, bytes: usize) -> usize {
+    records * RECORD_OVERHEAD + 2 * bytes
 }

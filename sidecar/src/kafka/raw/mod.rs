@@ -5,17 +5,20 @@ pub mod admin;
 pub mod fetch;
 pub mod group;
 mod list;
+pub mod message;
 pub mod mock;
 pub mod produce;
+mod turnstile;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::slice;
 use std::time::Duration;
 
-use rdkafka::bindings as sys;
+use rdkafka::config::RDKafkaLogLevel as Level;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, bindings as sys};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -130,11 +133,28 @@ impl Topic {
     unsafe fn open(client: *mut sys::rd_kafka_t, name: &str) -> Result<Self> {
         // SAFETY: the caller vouches for `client`. The name is copied, and null asks for default settings.
         unsafe {
-            let topic = sys::rd_kafka_topic_new(client, c_string(name)?.as_ptr(), std::ptr::null_mut());
+            let topic = sys::rd_kafka_topic_new(client, c_string(name)?.as_ptr(), ptr::null_mut());
             if topic.is_null() {
                 Error::check(sys::rd_kafka_last_error())?;
             }
             Ok(Self::new(topic, sys::rd_kafka_topic_destroy))
+        }
+    }
+}
+
+/// Passes the log lines and errors of a bare client to `context`.
+fn serve_events(events: &Queue, context: &impl ClientContext) {
+    // SAFETY: the queue is valid. Each event is ours to destroy, and its texts are copied before that.
+    unsafe {
+        while let Some(event) = NonNull::new(sys::rd_kafka_queue_poll(events.get(), 0)) {
+            let event = Owned::new(event.as_ptr(), sys::rd_kafka_event_destroy);
+            let (mut facility, mut message, mut level) = (ptr::null(), ptr::null(), 0);
+            if sys::rd_kafka_event_log(event.get(), &mut facility, &mut message, &mut level) == 0 {
+                let level = if level <= Level::Warning as c_int { Level::Warning } else { Level::Debug };
+                context.log(level, &text(facility), &text(message));
+            } else if let Err(error) = Error::check(sys::rd_kafka_event_error(event.get())) {
+                context.error(KafkaError::Global(error.code), &text(sys::rd_kafka_event_error_string(event.get())));
+            }
         }
     }
 }

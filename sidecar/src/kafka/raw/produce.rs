@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, ptr};
 
 use pillion_sdk::packed::Headers;
+use rdkafka::ClientContext;
 use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Kind, rd_kafka_vu_s__bindgen_ty_1 as Value};
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{Producer as _, ProducerContext, ThreadedProducer};
 
 use super::group::Generation;
 use super::{Error, Result, Topic, list, millis};
-use crate::kafka::context::logged;
+use crate::kafka::context::Watchful;
 use crate::kafka::settings::Settings;
 use crate::offsets::checkpoint::Checkpoint;
 use crate::record::Partition;
@@ -37,13 +40,29 @@ pub struct Outgoing<'a> {
 pub type Undelivered = BTreeMap<usize, Error>;
 
 #[derive(Default)]
-struct Failures(Mutex<Undelivered>);
+struct Failures {
+    undelivered: Mutex<Undelivered>,
+    end_unanswered: AtomicBool,
+    watchful: Watchful,
+}
 
-logged!(Failures);
+impl ClientContext for Failures {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // librdkafka's own errors, such as a lost connection or a timeout, are those whose name starts with "Local".
+        if facility == "ENDTXN" && message.contains("EndTxn returned Local") {
+            self.end_unanswered.store(true, Relaxed);
+        }
+        self.watchful.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.watchful.error(error, reason);
+    }
+}
 
 impl Failures {
     fn lock(&self) -> MutexGuard<'_, Undelivered> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.undelivered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -160,6 +179,15 @@ impl Producer {
     /// Whether another producer has taken its transactional id, or the broker has ended its transaction.
     pub fn is_fenced(&self) -> bool {
         self.producer.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::Fenced)
+    }
+
+    /// Whether a request to end a transaction went unanswered. It may still arrive, and would end the next one.
+    pub fn has_stray_end(&self) -> bool {
+        self.producer.context().end_unanswered.load(Relaxed)
+    }
+
+    pub fn has_lost_cluster(&self) -> bool {
+        self.producer.context().watchful.has_lost_cluster()
     }
 
     /// Fences earlier producers with the same id, and settles the transaction that they left open.
