@@ -33,3 +33,6 @@ mod partition;
 mod record;
 mod steer;
 mod times;
+
+#[cfg(test)]
+mod seeded;

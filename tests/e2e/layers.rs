@@ -22,8 +22,8 @@ const LAYERS: &[&[&str]] = &[
 /// A module's code, without its tests.
 fn source(path: &Path) -> String {
     match fs::read_dir(path) {
+        _ if path.ends_with("tests.rs") || path.ends_with("simulation") => String::new(),
         Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
-        Err(_) if path.ends_with("tests.rs") => String::new(),
         Err(_) => fs::read_to_string(path).unwrap().split("#[cfg(test)]").next().unwrap().to_owned(),
     }
 }
@@ -39,7 +39,7 @@ fn modules_import_only_from_below_and_the_pure_ones_do_no_io() {
     for entry in fs::read_dir(repository("sidecar/src")).unwrap() {
         let path = entry.unwrap().path();
         let (module, code) = (path.file_stem().unwrap().to_str().unwrap(), source(&path));
-        if ["lib", "main"].contains(&module) {
+        if ["lib", "main", "seeded"].contains(&module) {
             continue;
         }
         for imported in

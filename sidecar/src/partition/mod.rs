@@ -409,4 +409,4 @@ impl Machine {
 }
 
 #[cfg(test)]
-mod tests;
+mod simulation;
