@@ -1,6 +1,7 @@
 //! The ledger's keys and values, format 1. `docs/architecture.md` describes it.
 
 use serde::Serialize;
+use serde::de::Error;
 
 use crate::offsets::checkpoint::{Checkpoint, Jump, MAX_HISTORY};
 use crate::record::Partition;
@@ -23,12 +24,16 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn checkpoint(bytes: &[u8]) -> serde_json::Result<Checkpoint> {
-    serde_json::from_slice(bytes)
+    let checkpoint: Checkpoint = serde_json::from_slice(bytes)?;
+    // The choice of a start subtracts offsets, which a negative one can overflow.
+    if checkpoint.position.offset < 0 { Err(Error::custom("its offset is negative")) } else { Ok(checkpoint) }
 }
 
 /// Oldest first. One that cannot be read counts as lost.
 pub fn history(stored: Option<&[u8]>) -> Vec<Jump> {
-    stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default()
+    let mut jumps: Vec<Jump> = stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
+    jumps.retain(|jump| jump.from.is_none_or(|from| from >= 0) && jump.to >= 0);
+    jumps
 }
 
 /// The stored history with one more jump. The oldest make room.
@@ -44,7 +49,9 @@ mod tests {
     use crate::offsets::checkpoint::{ClaimId, LogId, TopicId};
     use crate::offsets::order::{Revision, Steering};
     use crate::offsets::origin::Origin;
+    use crate::offsets::tag::Commit;
     use crate::record::Position;
+    use crate::seeded::{assert_reached, damage, each_seed, random};
 
     #[test]
     fn format_1_is_read_and_written() {
@@ -68,5 +75,44 @@ mod tests {
         assert_eq!(first, br#"[{"id":2,"at_ms":1,"topic":null,"from":null,"to":0,"cause":"why","by":null}]"#);
         let stored = (1..100).fold(first, |stored, to| extend_history(Some(&stored), jump(to)));
         assert_eq!(history(Some(&stored)), (68..100).map(jump).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn any_checkpoint_and_any_jumps_read_back() {
+        each_seed(1000, |rng| {
+            let (entry, jumps) = (random::checkpoint(rng), [random::jump(rng), random::jump(rng)]);
+            assert_eq!(checkpoint(&encode(&entry)).unwrap(), entry);
+            let stored = jumps
+                .iter()
+                .fold(None::<Vec<u8>>, |stored, jump| Some(extend_history(stored.as_deref(), jump.clone())));
+            assert_eq!(history(stored.as_deref()), jumps);
+        });
+    }
+
+    #[test]
+    fn a_damaged_checkpoint_is_refused_or_leads_to_a_start_in_the_log() {
+        let mut read = 0;
+        each_seed(6000, |rng| {
+            let intact = random::checkpoint(rng);
+            let Ok(entry) = checkpoint(&damage::apply(rng, &encode(&intact))) else { return };
+            read += 1;
+            for group in [None, Some(Commit::Untagged(intact.position)), Some(Commit::Tagged(intact))] {
+                random::assert_starts_in_the_log(rng, group, Some(entry.clone()));
+            }
+        });
+        assert_reached("a damaged checkpoint that is read", read);
+    }
+
+    #[test]
+    fn a_damaged_history_gives_no_negative_offset_and_takes_the_next_jump() {
+        let mut read = 0;
+        each_seed(2000, |rng| {
+            let (intact, latest) = (encode(&[random::jump(rng), random::jump(rng)]), random::jump(rng));
+            let mut jumps = history(Some(&extend_history(Some(&damage::apply(rng, &intact)), latest.clone())));
+            assert_eq!(jumps.pop(), Some(latest));
+            assert!(jumps.iter().all(|jump| jump.from.unwrap_or(0).min(jump.to) >= 0), "{jumps:?}");
+            read += jumps.len();
+        });
+        assert_reached("a damaged history that is read", read);
     }
 }

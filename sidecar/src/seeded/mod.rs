@@ -1,6 +1,9 @@
-//! Runs a test once for each of many seeds.
+//! What the seeded tests share.
 //!
 //! `PILLION_TEST_SEED=n` replays one seed, and `PILLION_TEST_SEEDS=n` runs that many.
+
+pub mod damage;
+pub mod random;
 
 use std::{env, panic, thread};
 

@@ -57,6 +57,17 @@ impl Post {
             Self::Incident(incident) => Key::Incident(incident.at_ms),
         }
     }
+
+    /// A skip adds to an offset and an answer subtracts two, and neither may overflow.
+    fn has_real_offsets(&self) -> bool {
+        let real = |offsets: [Option<i64>; 2]| offsets.into_iter().flatten().all(|offset| offset >= 0);
+        match self {
+            Self::Status(.., status) => status.bad_record.is_none_or(|offset| (0..i64::MAX).contains(&offset)),
+            Self::Command(command) => command.moves.iter().all(|step| real([step.from, step.to()])),
+            Self::Jump(_, jump) => real([jump.from, Some(jump.to)]),
+            Self::Incident(_) => true,
+        }
+    }
 }
 
 /// A post, or with `None` the removal of one.
@@ -67,12 +78,12 @@ pub fn encode(group: &str, (key, post): &Entry) -> (Vec<u8>, Option<Vec<u8>>) {
     (key, post.as_ref().map(|post| serde_json::to_vec(post).expect("so does a post")))
 }
 
-/// `None` for a record of another group or version, or one that is not ours at all.
+/// `None` for a record of another group or version, or one that is damaged or not ours at all.
 pub fn decode(group: &str, key: &[u8], value: Option<&[u8]>) -> Option<Entry> {
     let (version, owner, key): (String, String, Key) = serde_json::from_slice(key).ok()?;
     let post: Option<Post> = value.map(serde_json::from_slice).transpose().ok()?;
-    let sound = version == VERSION && owner == group && post.as_ref().is_none_or(|post| post.key() == key);
-    sound.then_some((key, post))
+    let sound = post.as_ref().is_none_or(|post| post.key() == key && post.has_real_offsets());
+    (version == VERSION && owner == group && sound).then_some((key, post))
 }
 
 /// Lists are oldest first.
@@ -172,89 +183,4 @@ fn insert<T>(list: &mut Vec<T>, item: T, at_ms: impl Fn(&T) -> i64) {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::offsets::order::{Author, Revision};
-
-    /// One record of each kind, as version 1 stores them.
-    const VERSION_1: [(&str, &str); 4] = [
-        (
-            r#"["pillion1","g",{"status":{"topic":"t","index":0}}]"#,
-            r#"{"status":[{"topic":"t","index":0},{"member":"m","replica":"r"},{"phase":"halted","reason":"why","revision":1,"unstarted":false,"bad_record":4}]}"#,
-        ),
-        (
-            r#"["pillion1","g",{"command":"a"}]"#,
-            r#"{"command":{"revision":2,"at_ms":4,"cause":"why","author":{"request_id":"a","caller":"b","reason":"c","fingerprint":3,"partitions":1},"time_ms":null,"undoes":null,"moves":[{"partition":{"topic":"t","index":0},"from":4,"change":{"seek":5},"after":1,"expected":4,"outcome":"unknown","note":""}]}}"#,
-        ),
-        (
-            r#"["pillion1","g",{"jump":[{"topic":"t","index":0},2]}]"#,
-            r#"{"jump":[{"topic":"t","index":0},{"id":2,"at_ms":6,"topic":null,"from":4,"to":5,"cause":"why","by":{"request_id":"a","caller":"b","reason":"c","fingerprint":3,"partitions":1}}]}"#,
-        ),
-        (r#"["pillion1","g",{"incident":7}]"#, r#"{"incident":{"at_ms":7,"text":"full"}}"#),
-    ];
-
-    #[test]
-    fn version_1_is_read_and_written() {
-        let (mut board, partition) = (Board::default(), Partition::new("t", 0));
-        for (key, value) in VERSION_1 {
-            let entry = decode("g", key.as_bytes(), Some(value.as_bytes())).unwrap();
-            assert_eq!(encode("g", &entry), (key.into(), Some(value.into())));
-            assert_eq!(decode("other", key.as_bytes(), Some(value.as_bytes())), None);
-            board.apply(entry);
-        }
-        assert_eq!(board.status(&partition, "m").unwrap().bad_record, Some(4));
-        assert_eq!(board.status(&partition, "an earlier owner"), None);
-        assert_eq!(board.orders().pending[&(partition.clone(), Revision(1))].becomes, Revision(2));
-        assert_eq!((board.jumps(&partition)[0].to, board.incidents().len()), (5, 1));
-
-        VERSION_1.iter().for_each(|(key, _)| board.apply(decode("g", key.as_bytes(), None).unwrap()));
-        assert!(
-            board.orders().pending.is_empty() && board.jumps(&partition).is_empty() && board.incidents().is_empty()
-        );
-    }
-
-    #[test]
-    fn a_damaged_record_is_ignored_or_reads_back_the_same() {
-        let mut ignored = 0;
-        for seed in 0..4000 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let (key, value) = VERSION_1[rng.usize(..4)];
-            let mut parts = [key.as_bytes().to_vec(), value.as_bytes().to_vec()];
-            let part = &mut parts[rng.usize(..2)];
-            let at = rng.usize(..part.len());
-            part[at] = rng.u8(..);
-            match decode("g", &parts[0], Some(&parts[1])) {
-                None => ignored += 1,
-                Some(entry) => {
-                    let (key, value) = encode("g", &entry);
-                    assert_eq!(decode("g", &key, value.as_deref()), Some(entry), "seed {seed}");
-                }
-            }
-        }
-        assert!(ignored > 3000, "{ignored}");
-    }
-
-    #[test]
-    fn settled_commands_do_not_push_out_a_pending_one() {
-        let (mut board, (key, value)) = (Board::default(), VERSION_1[1]);
-        board.apply(decode("g", key.as_bytes(), Some(value.as_bytes())).unwrap());
-        for at_ms in 10..43 {
-            let author = Arc::new(Author { request_id: at_ms.to_string(), ..Author::default() });
-            let post = Post::Command(Arc::new(Command { at_ms, author, ..Command::default() }));
-            board.apply((post.key(), Some(post)));
-        }
-        assert_eq!(board.surplus(), [Key::Command("10".into())]);
-    }
-
-    #[test]
-    fn the_oldest_jumps_are_surplus_in_whatever_order_they_came() {
-        let (mut board, partition) = (Board::default(), Partition::new("t", 0));
-        let mut ids = Vec::from_iter((0..34).chain(0..34));
-        fastrand::Rng::with_seed(1).shuffle(&mut ids);
-        for id in ids {
-            let post = Post::Jump(partition.clone(), Jump { id, at_ms: id as i64, ..Jump::default() });
-            board.apply((post.key(), Some(post)));
-        }
-        assert_eq!(board.surplus(), [0, 1].map(|id| Key::Jump(partition.clone(), id)));
-    }
-}
+mod tests;
