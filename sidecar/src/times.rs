@@ -31,6 +31,7 @@ pub fn show(millis: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeded::{assert_reached, damage, each_seed, random};
 
     #[test]
     fn one_instant_in_many_spellings() {
@@ -68,5 +69,40 @@ mod tests {
         for text in ["2", "-2h", "P1M", "soon"] {
             assert_eq!(duration(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn any_time_that_is_shown_or_duration_that_is_spelled_reads_back() {
+        each_seed(1000, |rng| {
+            let millis = rng.i64(Timestamp::MIN.as_millisecond()..=Timestamp::MAX.as_millisecond());
+            assert_eq!(instant(&show(millis)), Some(millis));
+            let [days, hours, seconds] = [(); 3].map(|()| rng.u64(..100_000));
+            let expected = Some(Duration::from_secs((days * 24 + hours) * 3600 + seconds));
+            assert_eq!(duration(&format!("{days}d {hours}h {seconds}s")), expected);
+            assert_eq!(duration(&format!("P{days}DT{hours}H{seconds}S")), expected);
+        });
+    }
+
+    #[test]
+    fn damaged_text_is_refused_or_means_a_time_that_can_be_shown() {
+        let (mut instants, mut durations) = (0, 0);
+        each_seed(6000, |rng| {
+            let shown = show(random::millis(rng));
+            let spellings =
+                [&shown, "9999-12-30 22:00 -05", "2026-05-01T10:00[+02:00]", "1777622400", "1d 2h 3ms", "P1DT2.5S"];
+            let intact = rng.choice(spellings).unwrap();
+            let text = damage::text(rng, intact);
+            if let Some(millis) = instant(&text) {
+                assert_eq!(instant(&show(millis)), Some(millis), "{text}");
+                instants += 1;
+            }
+            if let Some(span) = duration(&text) {
+                assert!(i64::try_from(span.as_millis()).is_ok(), "{text}");
+                durations += 1;
+            }
+        });
+        assert_reached("a damaged instant that is read", instants);
+        assert_reached("a damaged duration that is read", durations);
+        assert_eq!(show(i64::MIN), "-9223372036854775808 ms after 1970");
     }
 }

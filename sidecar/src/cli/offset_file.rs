@@ -120,6 +120,8 @@ impl Columns {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::admin::wire::PartitionChange;
+    use crate::seeded::{assert_reached, damage, each_seed, random};
 
     fn offsets(text: &str, group: Option<&str>, last_processed: bool) -> String {
         match read(text, group, last_processed) {
@@ -176,5 +178,48 @@ mod tests {
     #[test]
     fn the_last_record_processed_becomes_the_next_to_read() {
         assert_eq!(offsets("a,0,5\na,1,-1", None, true), "a:0=6 a:1=0 ");
+    }
+
+    /// An exported file, and the entries in it.
+    fn exported(rng: &mut fastrand::Rng) -> (String, Vec<TopicPartitionOffset>) {
+        let (mut change, mut entries) = (Change::default(), Vec::new());
+        // Some could be taken for a header, or for a number.
+        for topic in ["-", "1", "a.b_c", "offset", "topic"].into_iter().skip(rng.usize(..5)).map(String::from) {
+            let (partition, offset) = (rng.i32(0..), random::offset(rng));
+            entries.push(TopicPartitionOffset { topic: topic.clone(), partition, offset });
+            change.partitions.push(PartitionChange {
+                topic,
+                partition,
+                new_offset: Some(offset),
+                ..Default::default()
+            });
+        }
+        (write(&change), entries)
+    }
+
+    #[test]
+    fn any_exported_file_reads_back() {
+        each_seed(300, |rng| {
+            let (text, entries) = exported(rng);
+            let (_, rows) = read(&text, None, false).unwrap();
+            assert_eq!(rows, Vec::from_iter((1..).zip(entries).map(|(line, entry)| Row { line, entry })));
+        });
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_gives_each_partition_one_real_offset() {
+        let mut accepted = 0;
+        each_seed(1500, |rng| {
+            let head = rng.choice(["", "\u{feff}", "\u{feff}Topic,Partition,Offset\r\n", "\n\"é\",0,1\r"]).unwrap();
+            let intact = format!("{head}{}", exported(rng).0);
+            let text = damage::text(rng, &intact);
+            let Ok((_, rows)) = read(&text, None, rng.bool()) else { return };
+            accepted += 1;
+            let entries = Vec::from_iter(rows.iter().map(|row| &row.entry));
+            assert!(entries.iter().all(|it| !it.topic.is_empty() && it.partition >= 0 && it.offset >= 0), "{text:?}");
+            assert!(entries.is_sorted_by(|a, b| (&a.topic, a.partition) < (&b.topic, b.partition)), "{text:?}");
+            assert!(!rows.is_empty() && rows.iter().all(|row| row.line <= text.lines().count() as u64), "{text:?}");
+        });
+        assert_reached("a damaged file that is read", accepted);
     }
 }

@@ -81,6 +81,7 @@ pub fn write(checkpoint: &Checkpoint) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeded::{assert_reached, damage, each_seed, random};
 
     const VERSION_1: &str = r#"pillion1{"c":18446744073709551615,"o":42,"t":"00000000-0000-0000-0000-000000000007","s":1700000000000,"n":12,"l":99,"r":5,"p":true}"#;
 
@@ -109,5 +110,29 @@ mod tests {
         for metadata in cut.chain([&b"\xff\xfe"[..], b"pillion1\xff", &[b'x'; 4096], newer.as_bytes()]) {
             assert_eq!(Commit::read(Position::at(42), metadata), Commit::Untagged(Position::at(42)));
         }
+    }
+
+    #[test]
+    fn any_checkpoint_reads_back_but_for_its_cluster() {
+        each_seed(1000, |rng| {
+            let mut checkpoint = random::checkpoint(rng);
+            let read = Commit::read(checkpoint.position, write(&checkpoint).as_bytes());
+            checkpoint.log.cluster = None;
+            assert_eq!(read, Commit::Tagged(checkpoint));
+        });
+    }
+
+    #[test]
+    fn a_damaged_tag_never_moves_the_offset() {
+        let mut still_tagged = 0;
+        each_seed(4000, |rng| {
+            let checkpoint = random::checkpoint(rng);
+            let commit = Commit::read(checkpoint.position, &damage::apply(rng, write(&checkpoint).as_bytes()));
+            assert_eq!(commit.position(), checkpoint.position);
+            still_tagged += usize::from(commit.tagged().is_some());
+            let ledger = random::maybe(rng, |rng| Checkpoint { claim: checkpoint.claim, ..random::checkpoint(rng) });
+            random::assert_starts_in_the_log(rng, Some(commit), ledger);
+        });
+        assert_reached("a damaged tag that is read", still_tagged);
     }
 }
