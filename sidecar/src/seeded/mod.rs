@@ -21,7 +21,8 @@ pub fn each_seed(count: u64, mut test: impl FnMut(&mut Rng)) {
     let all = 0..setting("PILLION_TEST_SEEDS").unwrap_or(count);
     for seed in setting("PILLION_TEST_SEED").map_or(all, |seed| seed..seed + 1) {
         if panic::catch_unwind(panic::AssertUnwindSafe(|| test(&mut Rng::with_seed(seed)))).is_err() {
-            let name = thread::current().name().unwrap_or_default().to_owned();
+            // A test's thread has its name, unless all tests share one.
+            let name = thread::current().name().filter(|&name| name != "main").unwrap_or_default().to_owned();
             panic!("seed {seed} failed; replay it with `PILLION_TEST_SEED={seed} cargo test --lib {name}`");
         }
     }

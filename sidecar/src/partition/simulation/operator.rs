@@ -16,7 +16,7 @@ pub fn outstanding<'a>(log: &'a Log, owner: Option<&Machine>) -> Option<&'a Orde
     log.orders.iter().find(|order| order.after == revision)
 }
 
-fn give(index: usize, change: Change, expected: Option<i64>, owner: Option<&Machine>, cluster: &mut Cluster) {
+pub fn give(index: usize, change: Change, expected: Option<i64>, owner: Option<&Machine>, cluster: &mut Cluster) {
     let log = &mut cluster.logs[index];
     let Some(after) = revision(log, owner) else { return };
     let becomes = Revision(cluster.dice.rng.u64(..));

@@ -3,9 +3,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::SinkKind;
 use super::dice::{Case, Fault, GENTLE, ROUGH};
 use super::world::World;
+use super::{SinkKind, operator};
+use crate::offsets::order::Change;
 use crate::offsets::start::Finding;
 use crate::partition::Phase;
 use crate::seeded::{assert_reached, each_seed};
@@ -33,9 +34,9 @@ fn simulate(sink: SinkKind, special: &[Case]) {
         let mut world = World::new(rng, sink, replicas, faults);
         world.storm(200);
         world.finish();
+        world.assert_back_to_normal();
         world.cluster.dice.met.into_iter().for_each(|case| *counts.entry(case).or_default() += 1);
     });
-    println!("{counts:#?}");
     let plain_commit = |fault| matches!(fault, Fault::RefusedCommit | Fault::UnansweredCommit);
     let faults = all.iter().filter(|&&(fault, _)| sink != SinkKind::Transactional || !plain_commit(fault));
     for case in faults.map(|&(fault, _)| Case::Struck(fault)).chain(WITH_ANY_SINK).chain(special.iter().copied()) {
@@ -98,13 +99,16 @@ fn a_revocation_ends_at_its_deadline_though_nothing_answers() {
 }
 
 #[test]
-fn a_diverged_log_is_read_again_from_there() {
+fn a_diverged_log_is_read_again_from_there_once() {
     each_seed(10, |rng| {
         let mut world = caught_up(rng);
+        let read = world.cluster.logs[0].end;
         world.cluster.logs[0].model.diverged(7);
         world.replicas[0].interrupt(0, Some(Finding::Truncated(Some(7))), &mut world.cluster);
+        world.storm(200);
+        operator::give(0, Change::Stay, None, None, &mut world.cluster);
         world.finish();
         let log = &world.cluster.logs[0];
-        assert_eq!(log.model.output, Vec::from_iter((0..log.end).chain(7..log.end)));
+        assert_eq!(log.model.output, Vec::from_iter((0..read).chain(7..log.end)));
     });
 }

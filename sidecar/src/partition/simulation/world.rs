@@ -10,7 +10,7 @@ use super::replica::{Replica, Slot, THREADS, Volume};
 use super::{PARTITIONS, SinkKind, operator};
 use crate::partition::Phase;
 
-/// Ample: no seed is known to need a tenth of them.
+/// Over an hour of simulated time, which outlasts every back-off.
 const TURNS_TO_FINISH: usize = 50_000;
 
 pub struct World {
@@ -54,6 +54,16 @@ impl World {
             (0..PARTITIONS).all(|index| self.is_finished(index))
         });
         assert!(finished, "stuck, though the faults have stopped");
+    }
+
+    /// A partition can look finished and yet have stopped, or be left with the small batches of a search.
+    pub fn assert_back_to_normal(&mut self) {
+        (0..PARTITIONS).for_each(|index| self.cluster.append(index, 1));
+        self.finish();
+        for index in 0..PARTITIONS {
+            let slot = owner(&self.replicas, &self.cluster, index).unwrap();
+            assert_eq!(slot.machine.narrowed_to(), None, "it still looks for a refused record");
+        }
     }
 
     /// It comes back after a while, with whichever volume it is given.
