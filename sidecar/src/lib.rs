@@ -34,3 +34,6 @@ mod partition;
 mod record;
 mod steer;
 mod times;
+
+#[cfg(test)]
+mod seeded;

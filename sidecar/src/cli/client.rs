@@ -80,7 +80,7 @@ pub fn duration(text: &str) -> Result<prost_types::Duration, &'static str> {
 }
 
 pub fn show(time: prost_types::Timestamp) -> String {
-    times::show(time.seconds * 1000 + i64::from(time.nanos) / 1_000_000)
+    times::show(time.seconds.saturating_mul(1000).saturating_add(i64::from(time.nanos) / 1_000_000))
 }
 
 /// An enum value's name, such as `halted` for `PARTITION_STATE_HALTED`.

@@ -38,6 +38,11 @@ impl Watchful {
     pub fn has_lost_cluster(&self) -> bool {
         self.0.load(Relaxed)
     }
+
+    /// Call when a coordinator has answered: a first address that refuses is reported in the same way.
+    pub fn forgive(&self) {
+        self.0.store(false, Relaxed);
+    }
 }
 
 impl ConsumerContext for Watchful {}

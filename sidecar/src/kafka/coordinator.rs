@@ -39,6 +39,10 @@ impl Coordinator {
         let (client, made) = self.client()?;
         // A new client needs many round trips before it can ask.
         let answer = question(client.client().native_client(), TIMEOUT + TIMEOUT.saturating_sub(made.elapsed()));
+        if answer.is_ok() {
+            serve_events(&client);
+            client.context().forgive();
+        }
         let lost =
             answer.as_ref().is_err_and(|error| matches!(error.code, Code::OperationTimedOut | Code::NotCoordinator));
         if lost && made.elapsed() >= MIN_CLIENT_LIFE {
@@ -51,9 +55,7 @@ impl Coordinator {
     fn client(&self) -> Result<(Client, Instant)> {
         let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
         let outdated = |(client, made): &mut (Client, Instant)| {
-            for _ in 0..group::pending_events(client.client().native_client()) {
-                client.poll(Duration::ZERO);
-            }
+            serve_events(client);
             client.context().has_lost_cluster() && made.elapsed() >= MIN_CLIENT_LIFE
         };
         current.take_if(outdated).into_iter().for_each(threads::discard);
@@ -64,5 +66,11 @@ impl Coordinator {
                 Ok(current.insert((client, Instant::now())).clone())
             }
         }
+    }
+}
+
+fn serve_events(client: &Client) {
+    for _ in 0..group::pending_events(client.client().native_client()) {
+        client.poll(Duration::ZERO);
     }
 }

@@ -412,4 +412,4 @@ impl Machine {
 }
 
 #[cfg(test)]
-mod tests;
+mod simulation;

@@ -192,7 +192,9 @@ impl Producer {
 
     /// Fences earlier producers with the same id, and settles the transaction that they left open.
     pub fn init_transactions(&self) -> Result<()> {
-        Ok(self.producer.init_transactions(TIMEOUT)?)
+        self.producer.init_transactions(TIMEOUT)?;
+        self.producer.context().watchful.forgive();
+        Ok(())
     }
 
     pub fn begin(&self) -> Result<()> {
