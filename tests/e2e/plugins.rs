@@ -87,9 +87,10 @@ fn obeyed(setup: impl FnOnce(Setup) -> Setup, orders: &[&str]) -> Sidecar {
 
 #[test]
 fn a_batch_that_is_over_the_output_cap_only_as_a_whole_goes_through() {
-    let sidecar = obeyed(|setup| setup.misbehave().with("plugin.max_output = '1MiB'"), &["emit 3 of 100000"; 10]);
+    let orders = [&["emit 3 of 1"; 9][..], &["emit 3 of 100000"; 10]].concat();
+    let sidecar = obeyed(|setup| setup.misbehave().with("plugin.max_output = '1MiB'"), &orders);
     let offsets: Vec<_> = sidecar.printed().iter().map(|line| line["offset"].as_i64().unwrap()).collect();
-    assert_eq!(offsets, Vec::from_iter((0..10).flat_map(|offset| [offset; 3])));
+    assert_eq!(offsets, Vec::from_iter((0..19).flat_map(|offset| [offset; 3])));
     sidecar.wait_for_log("one at a time, because the plugin returned more than `max_output`");
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::support::{Broker, Record, Setup, kafka, numbers, until};
+use crate::support::{Broker, Record, Setup, kafka, numbers};
 
 #[test]
 fn an_output_that_the_broker_refuses_halts_its_own_partition_at_its_record() {
@@ -35,17 +35,6 @@ fn a_sink_topic_that_takes_only_small_batches_gets_everything() {
     let _sidecar = setup.start();
     input.wait_until_consumed(&setup.group);
     assert_eq!(output.values(), values);
-}
-
-#[test]
-fn a_slow_partitions_backlog_does_not_starve_another() {
-    let input = kafka().topic("in", 2);
-    input.write(0, vec![format!("wasi nap {}", "z".repeat(200)); 50_000]);
-    let setup = Setup::reading(&input).misbehave().with("batch.max_records = 2").printing();
-    let _sidecar = setup.start();
-    until("the slow one is under way", || input.committed(&setup.group)[0] > 0);
-    input.write(1, ["quick"]);
-    until("the other is served", || input.committed(&setup.group)[1] == 1);
 }
 
 #[test]

@@ -131,12 +131,12 @@ mod tests {
                 continue;
             };
             accepted += 1;
-            let (outputs, mut bytes) = (effects.outputs, Vec::new());
+            let (outputs, mut bytes) = (effects.outputs, Vec::<u8>::new());
             for (index, route) in outputs.routes.iter().enumerate() {
                 assert!([10, 12].contains(&route.offset) && outputs.target_name(route).is_none_or(|it| it == "audit"));
                 bytes.extend(outputs.records.key(index).into_iter().chain(outputs.records.value(index)).flatten());
             }
-            assert_eq!(bytes, b"kv".iter().collect::<Vec<_>>(), "seed {seed}");
+            assert_eq!(bytes, b"kv", "seed {seed}");
             let indexes = Vec::from_iter(effects.rejections.iter().map(|&(index, _)| index as u32));
             assert_eq!(indexes, Vec::from_iter((0..2).filter(|index| rejected.contains(index))), "seed {seed}");
             assert!(rejected.iter().all(|index| *index < 2 && !sources.contains(index)), "seed {seed}");
