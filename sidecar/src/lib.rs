@@ -28,8 +28,12 @@ mod threads;
 // Pure: no I/O, and no clock.
 mod flow;
 mod lease;
+mod letter;
 mod offsets;
 mod partition;
 mod record;
 mod steer;
 mod times;
+
+#[cfg(test)]
+mod seeded;
