@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use tempfile::TempDir;
 
-use crate::orders::Tally;
-use crate::support::broker::{Topic, unique};
+use crate::orders::{Expected, Tally};
+use crate::support::broker::{Broker, Topic, unique};
 use crate::support::wait::{PATIENCE, repository};
 use crate::{CLIENT_CORE, PARTITIONS};
 
@@ -36,6 +36,25 @@ pub struct Figures {
     pub peak_rss_mb: f64,
 }
 
+/// What the clients of one comparison are set up with.
+pub struct Course {
+    pub brokers: String,
+    /// Lines for Pillion's `[[pipeline]]`.
+    pub pipeline: String,
+    /// The Java peers keep their client's defaults.
+    pub untuned: bool,
+}
+
+impl Course {
+    pub fn to(broker: &Broker) -> Self {
+        Self { brokers: broker.address.clone(), pipeline: Self::filter(), untuned: false }
+    }
+
+    pub fn filter() -> String {
+        format!("plugin.path = {:?}", repository("plugins/filter/filter.wasm"))
+    }
+}
+
 /// A running client. Dropping it kills it.
 pub struct Client {
     child: Child,
@@ -56,8 +75,8 @@ impl Contender {
         }
     }
 
-    pub fn start(self, group: &str, input: &Topic<'_>, output: &Topic<'_>) -> Client {
-        let (folder, brokers) = (tempfile::tempdir().unwrap(), &input.broker.address);
+    pub fn start(self, course: &Course, group: &str, input: &Topic<'_>, output: &Topic<'_>) -> Client {
+        let (folder, brokers) = (tempfile::tempdir().unwrap(), &course.brokers);
         let mut command = Command::new("taskset");
         command
             .args(["--cpu-list", CLIENT_CORE])
@@ -66,11 +85,9 @@ impl Contender {
         let pillion = |guarantee: &str| {
             let config = format!(
                 "kafka.brokers = {brokers:?}\nadmin = {{ listen = '127.0.0.1:0', http_listen = '127.0.0.1:0' }}\n\
-                 [[pipeline]]\ngroup = {group:?}\ntopics = [{:?}]\nplugin.path = {:?}\n\
+                 [[pipeline]]\ngroup = {group:?}\ntopics = [{:?}]\n{}\n\
                  sink = {{ type = 'kafka', topic = {:?}, guarantee = {guarantee:?} }}",
-                input.name,
-                repository("plugins/filter/filter.wasm"),
-                output.name
+                input.name, course.pipeline, output.name
             );
             fs::write(folder.path().join("pillion.toml"), config).unwrap();
             vec![env!("CARGO_BIN_EXE_pillion").to_owned(), "run".to_owned()]
@@ -82,6 +99,7 @@ impl Contender {
                 "java",
                 "-Xms512m",
                 "-Xmx512m",
+                &format!("-Duntuned={}", course.untuned),
                 class,
                 brokers,
                 group,
@@ -102,30 +120,32 @@ impl Contender {
         Client { child: command.spawn().unwrap(), folder }
     }
 
-    pub fn measure(self, input: &Topic<'_>, expected: &Tally) -> Figures {
+    pub fn measure(self, course: &Course, input: &Topic<'_>, expected: &Expected) -> Figures {
         let (group, output) = (unique("bench"), input.broker.topic("paid", PARTITIONS));
         let records: i64 = input.ends().iter().sum();
-        let client = self.start(&group, input, &output);
+        let client = self.start(course, &group, input, &output);
         let [(first_share, began, first_cpu), (last_share, ended, last_cpu)] = TIMED.map(|share| {
             let (mut written, mut changed) = (0, Instant::now());
-            while (written as f64) < share * expected.count as f64 {
+            while (written as f64) < share * expected.output.count as f64 {
                 thread::sleep(SAMPLE_INTERVAL);
                 let before = std::mem::replace(&mut written, output.ends().iter().sum::<i64>());
                 changed = if written > before { Instant::now() } else { changed };
                 assert!(changed.elapsed() < PATIENCE, "{} has stalled", self.name());
             }
-            (written as f64 / expected.count as f64, Instant::now(), client.cpu_nanos())
+            (written as f64 / expected.output.count as f64, Instant::now(), client.cpu_nanos())
         });
         input.wait_until_consumed(&group);
-        let peak_rss_mb = client.peak_rss_mb();
+        let peak_rss_mb = client.memory_mb("VmHWM:");
         drop(client);
-        assert_eq!(&Tally::of(&output), expected, "the output of {} is wrong", self.name());
+        assert_eq!(Tally::of(&output), expected.output, "the output of {} is wrong", self.name());
         output.delete();
 
         let timed = (last_share - first_share) * records as f64;
         assert!(timed > 0.0, "too few records to time");
         let records_per_second = timed / (ended - began).as_secs_f64();
-        Figures { records_per_second, cpu_nanos_per_record: (last_cpu - first_cpu) / timed, peak_rss_mb }
+        let figures = Figures { records_per_second, cpu_nanos_per_record: (last_cpu - first_cpu) / timed, peak_rss_mb };
+        eprintln!("{}: {figures:.0?}", self.name());
+        figures
     }
 }
 
@@ -145,9 +165,9 @@ impl Client {
         times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() * NANOS_PER_TICK
     }
 
-    fn peak_rss_mb(&self) -> f64 {
+    pub fn memory_mb(&self, field: &str) -> f64 {
         let status = self.proc_file("status");
-        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap();
+        let kibibytes = status.split_whitespace().skip_while(|&word| word != field).nth(1).unwrap();
         kibibytes.parse::<f64>().unwrap() * 1024.0 / 1e6
     }
 }

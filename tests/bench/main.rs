@@ -1,6 +1,8 @@
-//! The filter benchmark. `docs/performance.md` explains the method.
+//! The benchmarks. `docs/performance.md` explains their methods.
 
 mod contender;
+mod faults;
+mod flow;
 mod orders;
 mod scale;
 mod takeover;
@@ -9,6 +11,7 @@ mod takeover;
 #[path = "../e2e/support"]
 mod support {
     pub mod broker;
+    pub mod proxy;
     pub mod wait;
 }
 
@@ -17,69 +20,90 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use clap::Parser;
-use contender::{Contender, Figures};
+use clap::{Parser, ValueEnum};
+use contender::{Contender, Course, Figures};
 use support::broker::Broker;
 
 const BROKER_CORE: &str = "0";
 const CLIENT_CORE: &str = "1";
 const PARTITIONS: i32 = 12;
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// The filter, beside the Java peers
+    Filter,
+    /// The same with round trips of 200 ms, beside the Java consumer on its defaults
+    Far,
+    /// The filter with 10% rejects, beside itself with none
+    Rejects,
+    /// Memory under a compressed backlog in 500 partitions
+    Memory,
+    /// How near the rate limits come
+    Rates,
+    /// The takeover from a killed replica
+    Takeover,
+    /// Lists and resets of 2,000 partitions
+    Offsets,
+}
+
 #[derive(Parser)]
 struct Options {
+    #[arg(default_value = "filter")]
+    benchmark: Benchmark,
     /// Orders in the input topic. Each run warms up on the first half
     #[arg(long, default_value_t = 20_000_000)]
     records: u64,
     /// Runs of each contender, taken in turn
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Only these contenders
+    /// Only these contenders, for the filter
     #[arg(long, value_delimiter = ',')]
     only: Vec<Contender>,
-    /// Instead, time the takeover from a killed replica
-    #[arg(long)]
-    takeover: bool,
-    /// Instead, time lists and resets of 2,000 partitions
-    #[arg(long)]
-    offsets: bool,
     /// cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
 }
 
 fn main() {
-    let Options { records, rounds, only, takeover, offsets, .. } = Options::parse();
+    let Options { benchmark, records, rounds, only, .. } = Options::parse();
     let logs = tempfile::tempdir().unwrap();
-    let broker =
-        Broker::start(&["taskset", "--cpu-list", BROKER_CORE], &[&format!("log.dirs={}", logs.path().display())]);
-    if takeover {
-        return takeover::run(&broker, rounds);
+    let (broker, proxy) = Broker::behind_proxy(
+        &["taskset", "--cpu-list", BROKER_CORE],
+        &[&format!("log.dirs={}", logs.path().display())],
+    );
+    match benchmark {
+        Benchmark::Filter => filter(&broker, logs.path(), records, rounds, only),
+        Benchmark::Far => faults::far(&broker, &proxy, records, rounds),
+        Benchmark::Rejects => faults::rejects(&broker, records, rounds),
+        Benchmark::Memory => flow::memory(&broker, &proxy, records),
+        Benchmark::Rates => flow::rates(&broker, records),
+        Benchmark::Takeover => takeover::run(&broker, rounds),
+        Benchmark::Offsets => scale::run(&broker, rounds),
     }
-    if offsets {
-        return scale::run(&broker, rounds);
-    }
+}
+
+fn filter(broker: &Broker, logs: &Path, records: u64, rounds: usize, only: Vec<Contender>) {
     let input = broker.topic("orders", PARTITIONS);
-    eprintln!("Writing {records} orders");
-    let expected = orders::write(&input, records);
-    // Otherwise the kernel writes them to disk during the first run.
-    assert!(Command::new("sync").status().unwrap().success());
-    // From here on this process only watches, and must not take the client's core to do so.
+    let expected = orders::write(&input, records, 0);
+    let contenders = if only.is_empty() { Contender::ALL.to_vec() } else { only };
+    let runs = race(rounds, contenders.len(), |index| {
+        read_into_page_cache(logs);
+        contenders[index].measure(&Course::to(broker), &input, &expected)
+    });
+    report(&contenders, &runs);
+}
+
+/// Runs each of `entrants` once in each round, and returns each one's runs.
+fn race(rounds: usize, entrants: usize, run: impl Fn(usize) -> Figures) -> Vec<Vec<Figures>> {
+    // From here on this process only watches or relays, and must not take the client's core to do so.
     let pin = ["--all-tasks", "--pid", "--cpu-list", BROKER_CORE, &std::process::id().to_string()];
     assert!(Command::new("taskset").args(pin).output().unwrap().status.success());
-
-    let contenders = if only.is_empty() { Contender::ALL.to_vec() } else { only };
-    let mut runs: Vec<Vec<Figures>> = vec![Vec::new(); contenders.len()];
+    let mut runs = vec![Vec::new(); entrants];
     for round in 1..=rounds {
-        // Each round begins with another contender, so that none always has the same place.
-        for index in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
-            let (contender, runs) = (contenders[index], &mut runs[index]);
-            read_into_page_cache(logs.path());
-            let figures = contender.measure(&input, &expected);
-            eprintln!("Round {round}, {}: {figures:.0?}", contender.name());
-            runs.push(figures);
-        }
+        // Each round begins with another, so that none always has the same place.
+        (0..entrants).map(|place| (place + round) % entrants).for_each(|index| runs[index].push(run(index)));
     }
-    report(&contenders, &runs);
+    runs
 }
 
 /// A virtual machine may reclaim pages that lie idle, and whoever came next would pay for that.
@@ -114,7 +138,9 @@ fn report(contenders: &[Contender], runs: &[Vec<Figures>]) {
         Some(spread(&runs[position], |run| run.records_per_second)[1])
     };
     use Contender::*;
-    for (ours, peer) in [(PillionExactlyOnce, StreamsExactlyOnce), (Pillion, Java), (Pillion, Streams)] {
+    for (ours, peer) in
+        [(PillionExactlyOnce, StreamsExactlyOnce), (PillionExactlyOnce, Java), (Pillion, Java), (Pillion, Streams)]
+    {
         if let Some((our_rate, peer_rate)) = rate(ours).zip(rate(peer)) {
             println!("{} runs at {:.2}x the rate of {}", ours.name(), our_rate / peer_rate, peer.name());
         }

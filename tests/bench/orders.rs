@@ -1,6 +1,7 @@
 //! The input, and what a correct filter makes of it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -36,15 +37,27 @@ impl Tally {
     }
 }
 
-/// Writes orders of about 200 bytes, a quarter of them paid, and returns the tally of the right output.
-pub fn write(input: &Topic<'_>, count: u64) -> Tally {
-    let writer = input.broker.writer(&[("linger.ms", "50"), ("batch.size", "262144")]);
-    let (mut rng, mut expected) = (Rng::with_seed(count), Tally::default());
+#[derive(Default)]
+pub struct Expected {
+    pub output: Tally,
+    /// How many orders the filter rejects.
+    pub broken: u64,
+}
+
+/// Writes orders of about 200 bytes, a quarter of them paid. `broken_percent` of them are cut short.
+pub fn write(input: &Topic<'_>, count: u64, broken_percent: u8) -> Expected {
+    write_with(input, &[("linger.ms", "50"), ("batch.size", "262144")], count, broken_percent)
+}
+
+pub fn write_with(input: &Topic<'_>, settings: &[(&str, &str)], count: u64, broken_percent: u8) -> Expected {
+    eprintln!("Writing {count} orders");
+    let writer = input.broker.writer(settings);
+    let (mut rng, mut expected) = (Rng::with_seed(count), Expected::default());
     for id in 0..count {
         let key = format!("c{:07}", rng.u32(..CUSTOMERS));
         let status = ["new", "paid", "shipped", "cancelled"][rng.usize(..4)];
         let amount = format!("{}.{:02}", rng.u32(1..2000), rng.u32(..100));
-        let order = format!(
+        let mut order = format!(
             r#"{{"id":{id},"customer":"{key}","created_at":"2026-05-{:02}T{:02}:{:02}:00Z","status":"{status}","amount":{amount},"currency":"EUR","items":[{{"sku":"SKU-{:06}","quantity":{}}}],"country":"{}","gift":{}}}"#,
             rng.u8(1..29),
             rng.u8(..24),
@@ -54,13 +67,18 @@ pub fn write(input: &Topic<'_>, count: u64) -> Tally {
             ["DE", "FR", "NL", "PT", "SE"][rng.usize(..5)],
             rng.bool(),
         );
+        let broken = rng.u8(..100) < broken_percent;
+        order.truncate(order.len() - usize::from(broken));
+        expected.broken += u64::from(broken);
         while writer.send(BaseRecord::to(&input.name).key(&key).payload(&order)).is_err() {
             thread::sleep(Duration::from_millis(5));
         }
-        if status == "paid" {
-            expected.add(key.as_bytes(), format!(r#"{{"id":{id},"amount":{amount}}}"#).as_bytes());
+        if status == "paid" && !broken {
+            expected.output.add(key.as_bytes(), format!(r#"{{"id":{id},"amount":{amount}}}"#).as_bytes());
         }
     }
     writer.flush(PATIENCE).unwrap();
+    // Otherwise the kernel writes them to disk during the first run.
+    assert!(Command::new("sync").status().unwrap().success());
     expected
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::contender::Contender;
+use crate::contender::{Contender, Course};
 use crate::support::broker::{Broker, Record, unique};
 use crate::support::wait::until;
 
@@ -20,7 +20,7 @@ pub fn run(broker: &Broker, rounds: usize) {
     let orders = (0..PARTITIONS).flat_map(|partition| vec![order(partition); RECORDS_EACH]);
     input.write_records(&broker.writer(&[]), &Vec::from_iter(orders));
 
-    let replicas = [(); 2].map(|()| Contender::PillionExactlyOnce.start(&group, &input, &output));
+    let replicas = [(); 2].map(|()| Contender::PillionExactlyOnce.start(&Course::to(broker), &group, &input, &output));
     until("both have partitions", || replicas.iter().all(|replica| replica.log().contains("assigned")));
     let address = replicas[0].log().split_whitespace().find(|word| word.starts_with("127.0.0.1:")).unwrap().to_owned();
     let timed = |command: &str| {

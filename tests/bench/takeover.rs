@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::BaseRecord;
 
 use crate::PARTITIONS;
-use crate::contender::{Client, Contender};
+use crate::contender::{Client, Contender, Course};
 use crate::support::broker::{Broker, unique};
 use crate::support::wait::until;
 
 pub fn run(broker: &Broker, rounds: usize) {
     let (input, output, group) =
         (broker.topic("orders", PARTITIONS), broker.topic("paid", PARTITIONS), unique("takeover"));
-    let start = || Contender::PillionExactlyOnce.start(&group, &input, &output);
+    let start = || Contender::PillionExactlyOnce.start(&Course::to(broker), &group, &input, &output);
     let (running, stopped) = mpsc::channel::<()>();
     thread::scope(|scope| {
         let (writer, topic, _running) = (broker.writer(&[]), &input.name, running);

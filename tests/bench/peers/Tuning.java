@@ -8,9 +8,11 @@ final class Tuning {
     Properties settings = new Properties();
     settings.put("bootstrap.servers", brokers);
     settings.put("auto.offset.reset", "earliest");
-    settings.put("max.poll.records", "2000");
-    settings.put("batch.size", "262144");
-    settings.put("linger.ms", "100");
+    if (!Boolean.getBoolean("untuned")) {
+      settings.put("max.poll.records", "2000");
+      settings.put("batch.size", "262144");
+      settings.put("linger.ms", "100");
+    }
     return settings;
   }
 }
