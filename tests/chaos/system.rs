@@ -1,6 +1,7 @@
 //! The brokers, the replicas, and a link from each replica to each broker.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{array, fs, thread};
@@ -36,7 +37,7 @@ pub struct Cluster {
     brokers: [(Broker, AtomicU32); BROKERS],
     /// By replica, then by broker.
     pub links: [[Proxy; BROKERS]; REPLICAS],
-    _data: TempDir,
+    data: TempDir,
 }
 
 impl Cluster {
@@ -59,7 +60,7 @@ impl Cluster {
         let brokers = thread::scope(|scope| {
             array::from_fn(|id| scope.spawn(move || start(id))).map(|starting| starting.join().unwrap())
         });
-        Self { brokers, links, _data: data }
+        Self { brokers, links, data }
     }
 
     /// For the load and the audit, which no fault of a link touches.
@@ -133,13 +134,15 @@ impl Replicas {
     }
 }
 
-/// Returns the folder that they are in.
+/// Returns the folder that they are in. The brokers' data goes there too, for `DumpLogSegments`.
 pub fn keep_logs(cluster: &Cluster, replicas: &Replicas) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chaos-{}", jiff::Timestamp::now().as_second()));
     fs::create_dir_all(&folder).unwrap();
     for (index, (broker, _)) in cluster.brokers.iter().enumerate() {
         fs::copy(&broker.log, folder.join(format!("broker-{index}.log"))).unwrap();
     }
+    // It may miss a file that a broker is just replacing.
+    Command::new("cp").arg("-R").arg(cluster.data.path()).arg(folder.join("data")).status().unwrap();
     for index in 0..REPLICAS {
         let Replica { sidecar, earlier_logs } = &*replicas.get(index);
         fs::write(folder.join(format!("replica-{index}.log")), earlier_logs.clone() + &sidecar.log()).unwrap();

@@ -1,6 +1,6 @@
 //! A steady stream of orders, and the audit of what the filter made of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::producer::{BaseRecord, Producer};
 
 use super::wait::PATIENCE;
-use super::{Broker, Setup, Topic, kafka};
+use super::{Broker, Record, Setup, Topic, kafka};
 
 const KEYS: u64 = 24;
 
@@ -79,27 +79,49 @@ impl<'a> Load<'a> {
         self.audit(true);
     }
 
-    /// Ends the load. Returns how many distinct outputs there are, and how many repeats.
+    /// Ends the load. Returns how many outputs were due, and how many more were repeats.
     #[track_caller]
     pub fn audit(self, allow_repeats: bool) -> (usize, usize) {
         drop(self.running);
         let written = self.writer.join().unwrap();
         self.input.wait_until_consumed(&self.setup.group);
 
-        let (mut by_key, mut seen) = (BTreeMap::<u64, Vec<String>>::new(), BTreeSet::new());
-        let records = self.output.read();
-        for record in &records {
-            let key = str::from_utf8(record.key.as_ref().unwrap()).unwrap().parse().unwrap();
-            if seen.insert(record.text().to_owned()) || !allow_repeats {
-                by_key.entry(key).or_default().push(record.text().to_owned());
-            }
+        // The input as Kafka holds it decides: when brokers fail, the load's own producer may repeat an order.
+        let orders = self.input.read();
+        assert!(orders.len() as u64 >= written, "the load wrote {written} orders, and Kafka has {}", orders.len());
+        if orders.len() as u64 > written {
+            println!("the load's producer repeated {} orders in {}", orders.len() as u64 - written, self.input.name);
         }
-        assert_eq!(by_key.len() as u64, KEYS);
-        for (key, found) in by_key {
-            let expected: Vec<String> = (key..written).step_by(KEYS as usize).filter_map(paid).collect();
-            let at = found.iter().zip(&expected).take_while(|(found, expected)| found == expected).count();
-            assert_eq!(found.get(at), expected.get(at), "output {at} of key {key}");
+        let (expected, _) = by_key(orders, allow_repeats, |order| {
+            order.split([':', ',']).nth(1).and_then(|id| paid(id.parse().unwrap()))
+        });
+        let (found, repeats) = by_key(self.output.read(), allow_repeats, |text| Some(text.to_owned()));
+        assert_eq!((expected.len() as u64, found.len() as u64), (KEYS, KEYS));
+        for (key, expected) in &expected {
+            let at = found[key].iter().zip(expected).take_while(|(found, expected)| found == expected).count();
+            assert_eq!(found[key].get(at), expected.get(at), "output {at} of key {key}, with its order's time");
         }
-        (seen.len(), records.len() - seen.len())
+        (found.values().map(Vec::len).sum(), repeats)
     }
+}
+
+/// An output's text and timestamp.
+type Output = (String, Option<i64>);
+
+/// Each key's outputs in order, and how many repeats were left out.
+fn by_key(
+    records: Vec<Record>,
+    drop_repeats: bool,
+    output: impl Fn(&str) -> Option<String>,
+) -> (BTreeMap<String, Vec<Output>>, usize) {
+    let (mut by_key, mut seen, mut repeats) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new(), 0);
+    for record in records {
+        let Some(text) = output(record.text()) else { continue };
+        if drop_repeats && !seen.insert(text.clone()) {
+            repeats += 1;
+        } else {
+            by_key.entry(String::from_utf8(record.key.unwrap()).unwrap()).or_default().push((text, record.timestamp));
+        }
+    }
+    (by_key, repeats)
 }
