@@ -115,7 +115,7 @@ fn the_late_transaction_of_a_replica_that_was_overtaken_commits_nothing() {
 #[test]
 fn the_late_commit_of_a_replica_that_was_overtaken_moves_no_offset_back() {
     let mut output = overtake_a_frozen_replica(api::OFFSET_COMMIT, Setup::at_least_once);
-    // The heir repeats what was not committed. The one that woke may copy "c" before it hears that it is out.
+    // The heir repeats what was not committed. The one that woke may copy more before it hears that it is out.
     output.dedup();
     assert_eq!(output, ["a", "b", "c", "d"]);
 }

@@ -99,12 +99,12 @@ fn a_commit_whose_reply_is_lost_is_not_repeated() {
     commit.wait_until_answered();
     copier.copy("between");
 
+    // Now the retry never arrives either, so only the group's commit tells the outcome.
     let commit = copier.proxy.drop_next_reply(api::END_TXN);
     let retry = copier.proxy.delay_next(api::END_TXN);
-    let producers = copier.proxy.count(api::INIT_PRODUCER_ID);
     copier.copy("never answered");
     commit.wait_until_answered();
-    until("it asks again", || retry.has_caught() || copier.proxy.count(api::INIT_PRODUCER_ID) > producers);
+    retry.wait_until_caught();
     copier.assert_copied_once();
 }
 

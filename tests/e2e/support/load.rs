@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rdkafka::producer::{BaseRecord, Producer};
 
+use super::broker::Writer;
 use super::wait::PATIENCE;
 use super::{Broker, Record, Setup, Topic, kafka};
 
@@ -44,7 +45,9 @@ impl<'a> Load<'a> {
     pub fn paced(broker: &'a Broker, bootstrap: &str, pause: Duration) -> Self {
         let (input, output) = (broker.topic("orders", 6), broker.topic("paid", 3));
         let (running, stopped) = mpsc::channel();
-        let (writer, name, partitions) = (broker.writer(&[]), input.name.clone(), input.partitions);
+        // An idempotent producer spins while a broker is slow, which starves the system under test.
+        let writer: Writer = broker.client(&[("acks", "all")]).create().unwrap();
+        let (name, partitions) = (input.name.clone(), input.partitions);
         let writer = thread::spawn(move || {
             let mut written = 0;
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -86,7 +89,7 @@ impl<'a> Load<'a> {
         let written = self.writer.join().unwrap();
         self.input.wait_until_consumed(&self.setup.group);
 
-        // The input as Kafka holds it decides: when brokers fail, the load's own producer may repeat an order.
+        // The input as Kafka holds it decides: when brokers fail, the load's own producer may repeat or swap orders.
         let orders = self.input.read();
         assert!(orders.len() as u64 >= written, "the load wrote {written} orders, and Kafka has {}", orders.len());
         if orders.len() as u64 > written {

@@ -21,7 +21,6 @@ pub mod api {
     pub const OFFSET_FETCH: i16 = 9;
     pub const FIND_COORDINATOR: i16 = 10;
     pub const SYNC_GROUP: i16 = 14;
-    pub const INIT_PRODUCER_ID: i16 = 22;
     pub const ADD_OFFSETS_TO_TXN: i16 = 25;
     pub const END_TXN: i16 = 26;
     pub const TXN_OFFSET_COMMIT: i16 = 28;
