@@ -31,7 +31,9 @@ fn write_padded(input: &Topic<'_>) {
         for _ in 0..400_000 / input.partitions {
             writer.send(BaseRecord::<(), _>::to(&input.name).partition(partition).payload(&value)).unwrap();
         }
-        writer.flush(PATIENCE).unwrap();
+        if partition % 25 == 24 {
+            writer.flush(PATIENCE).unwrap();
+        }
     }
 }
 
