@@ -1,5 +1,8 @@
 //! Transactions that are interrupted at their worst moments.
 
+use std::sync::Arc;
+
+use crate::support::proxy::Trap;
 use crate::support::{Broker, Proxy, Setup, Sidecar, Topic, api, kafka, proxy, until};
 
 /// An exactly-once copy behind a proxy, which has committed the record "first".
@@ -30,6 +33,15 @@ impl Copier {
         self.input.wait_until_consumed(&self.setup.group);
     }
 
+    /// The transaction has its output and its offsets. Returns its commit, which has not reached the broker.
+    fn kill_in_a_commit(&mut self) -> Arc<Trap> {
+        let commit = self.proxy.delay_next(api::END_TXN);
+        self.input.write(0, ["interrupted"]);
+        commit.wait_until_caught();
+        self.sidecar.kill();
+        commit
+    }
+
     #[track_caller]
     fn assert_copied_once(&self) {
         self.copy("last");
@@ -44,10 +56,7 @@ const NEVER: &str = "600000";
 #[test]
 fn a_restart_on_the_same_volume_ends_the_transaction_that_holds_its_offsets() {
     let mut copier = Copier::start(NEVER);
-    let commit = copier.proxy.delay_next(api::END_TXN);
-    copier.input.write(0, ["interrupted"]);
-    commit.wait_until_caught();
-    copier.sidecar.kill();
+    copier.kill_in_a_commit();
     copier.sidecar.restart();
     copier.assert_copied_once();
 }
@@ -55,10 +64,7 @@ fn a_restart_on_the_same_volume_ends_the_transaction_that_holds_its_offsets() {
 #[test]
 fn an_heir_waits_for_the_transaction_that_holds_its_offsets_and_follows_its_outcome() {
     let mut copier = Copier::start(NEVER);
-    let commit = copier.proxy.delay_next(api::END_TXN);
-    copier.input.write(0, ["interrupted"]);
-    commit.wait_until_caught();
-    copier.sidecar.kill();
+    let commit = copier.kill_in_a_commit();
     copier.input.write(0, ["meanwhile"]);
     copier.sidecar = copier.setup.start();
     copier.sidecar.wait_for_log("waiting to read its offsets");
@@ -70,10 +76,7 @@ fn an_heir_waits_for_the_transaction_that_holds_its_offsets_and_follows_its_outc
 #[test]
 fn an_heir_goes_over_the_records_of_a_transaction_that_expired_with_its_offsets_sent() {
     let mut copier = Copier::start("6000");
-    let commit = copier.proxy.delay_next(api::END_TXN);
-    copier.input.write(0, ["interrupted"]);
-    commit.wait_until_caught();
-    copier.sidecar.kill();
+    copier.kill_in_a_commit();
     copier.sidecar = copier.setup.start();
     copier.assert_copied_once();
 }
@@ -81,10 +84,7 @@ fn an_heir_goes_over_the_records_of_a_transaction_that_expired_with_its_offsets_
 #[test]
 fn a_commit_that_the_ledger_never_heard_of_is_not_repeated_after_a_restart() {
     let mut copier = Copier::start(NEVER);
-    let commit = copier.proxy.delay_next(api::END_TXN);
-    copier.input.write(0, ["committed after the kill"]);
-    commit.wait_until_caught();
-    copier.sidecar.kill();
+    let commit = copier.kill_in_a_commit();
     commit.release();
     copier.input.wait_until_consumed(&copier.setup.group);
     copier.sidecar.restart();
