@@ -45,8 +45,8 @@ impl<'a> Load<'a> {
     pub fn paced(broker: &'a Broker, bootstrap: &str, pause: Duration) -> Self {
         let (input, output) = (broker.topic("orders", 6), broker.topic("paid", 3));
         let (running, stopped) = mpsc::channel();
-        // An idempotent producer spins while a broker is slow, which starves the system under test.
-        let writer: Writer = broker.client(&[("acks", "all")]).create().unwrap();
+        // It leaves the CPU to the system under test: few requests, and no idempotence, which spins while it waits.
+        let writer: Writer = broker.client(&[("max.in.flight", "1"), ("linger.ms", "30")]).create().unwrap();
         let (name, partitions) = (input.name.clone(), input.partitions);
         let writer = thread::spawn(move || {
             let mut written = 0;
