@@ -19,6 +19,7 @@ const MESSAGE: &[u8] = b"__connect.errors.exception.message";
 const TIMESTAMP: &[u8] = b"__pillion.errors.timestamp";
 const OMITTED: &[u8] = b"__pillion.errors.omitted";
 const REPLAYED: &[u8] = b"__pillion.errors.replayed";
+const MAX_POINTER_KEY_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -60,9 +61,11 @@ impl Pen<'_> {
         self.sign(partition, batch, index, cause, letters);
         if letters.size_of(count) > self.max_bytes {
             letters.truncate(count);
-            // A compacted topic needs a key, and takes a null value for a deletion.
-            let key = format!("{}:{}:{}", partition.topic, partition.index, batch.offsets.get(index));
-            letters.push(Some(key.as_bytes()), Some(b""));
+            // Its own key keeps it in order with that key's other letters. A compacted topic needs some key, and
+            // takes a null value for a deletion.
+            let place = format!("{}:{}:{}", partition.topic, partition.index, batch.offsets.get(index));
+            let key = batch.records.key(index).filter(|key| key.len() <= MAX_POINTER_KEY_BYTES);
+            letters.push(key.or(Some(place.as_bytes())), Some(b""));
             self.sign(partition, batch, index, cause, letters);
             letters.push_header(OMITTED, Some(b"true"));
         }
@@ -175,6 +178,10 @@ mod tests {
         let (batch, letters) = written(&mut Rng::with_seed(1), 1900);
         let letter = Letter::read(&letters, 0, "g").unwrap();
         assert!(letter.omitted && letters.size() < 1000 && letter.record.offsets == batch.offsets);
+        assert_eq!(
+            letters.key(0),
+            batch.records.key(0).or(Some(format!("orders:3:{}", batch.offsets.get(0)).as_bytes()))
+        );
     }
 
     #[test]

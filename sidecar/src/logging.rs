@@ -15,6 +15,8 @@ const DIGEST_LINES: usize = 20;
 /// `PILLION_LOG` overrides `default_level`.
 pub fn init(default_level: &str) {
     let filter = EnvFilter::try_from_env("PILLION_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
+    // The crate's own lines are about closing a client twice. Those of librdkafka come through `kafka::context`.
+    let filter = filter.add_directive("rdkafka=off".parse().expect("it is a directive"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)

@@ -1,13 +1,18 @@
 //! Memory, batch sizes, rates and turns.
 
 use std::fs;
+use std::ops::Range;
+use std::time::Duration;
 
 use rdkafka::producer::{BaseRecord, Producer};
 
 use crate::support::wait::PATIENCE;
-use crate::support::{Setup, Sidecar, Topic, api, kafka, numbers, proxy, until};
+use crate::support::{Record, Setup, Sidecar, Topic, api, kafka, numbers, proxy, until};
 
-/// Leaves out the program's own code, which a debug build has much more of. A release build adds about 30 MB.
+/// A debug build has far more code, which this leaves out, and 23 MB more of sled's tables. A release build has
+/// 28 MB of code, so it would stay under 128 MB.
+const HEAP_LIMIT_MB: usize = 120;
+
 fn heap_mb(sidecar: &Sidecar) -> usize {
     let status = fs::read_to_string(format!("/proc/{}/status", sidecar.pid())).unwrap();
     let field = |name: &str| status.split_whitespace().skip_while(|&word| word != name).nth(1).unwrap();
@@ -15,14 +20,14 @@ fn heap_mb(sidecar: &Sidecar) -> usize {
 }
 
 /// Writes `count` records of 20 KB to each partition, in batches that shrink a thousandfold.
-fn write_compressed(input: &Topic<'_>, order: &str, count: usize) {
+fn write_compressed(input: &Topic<'_>, partitions: Range<i32>, order: &str, count: usize) {
     let writer = kafka().writer(&[("compression.type", "zstd"), ("linger.ms", "1000")]);
     let value = format!("{order}{}", " ".repeat(20_000));
-    for partition in 0..input.partitions {
+    for partition in partitions {
         for _ in 0..count {
             writer.send(BaseRecord::<(), _>::to(&input.name).partition(partition).payload(&value)).unwrap();
         }
-        if partition % 20 == 19 || count > 1000 {
+        if partition % 20 == 19 {
             writer.flush(PATIENCE).unwrap();
         }
     }
@@ -32,12 +37,12 @@ fn write_compressed(input: &Topic<'_>, order: &str, count: usize) {
 #[test]
 fn gigabytes_of_compressed_backlog_in_500_partitions_fit_the_budget_and_each_partition_gets_its_turn() {
     let input = kafka().topic("in", 500);
-    write_compressed(&input, "wasi nap", 200);
+    write_compressed(&input, 0..500, "wasi nap", 200);
     let setup = Setup::reading(&input).misbehave().with("sink.type = 'none'").top("workers = 8");
     let sidecar = setup.start();
     until("every partition has had a turn", || input.committed(&setup.group).iter().all(|&offset| offset > 0));
     assert_eq!(sidecar.offsets().len(), 500);
-    assert!(heap_mb(&sidecar) < 96, "{} MB", heap_mb(&sidecar));
+    assert!(heap_mb(&sidecar) < HEAP_LIMIT_MB, "{} MB", heap_mb(&sidecar));
 
     // Here nothing is slow but the link to the sink.
     let (proxy, output) = (proxy(), kafka().topic("out", 1));
@@ -45,17 +50,47 @@ fn gigabytes_of_compressed_backlog_in_500_partitions_fit_the_budget_and_each_par
     let setup = Setup::on(&proxy.address).with(format!("topics = {:?}", input.name)).to(&output);
     let sidecar = setup.start();
     until("it has run for a while", || input.committed(&setup.group).iter().sum::<i64>() > 1500);
-    assert!(heap_mb(&sidecar) < 96, "{} MB", heap_mb(&sidecar));
+    assert!(heap_mb(&sidecar) < HEAP_LIMIT_MB, "{} MB", heap_mb(&sidecar));
 }
 
 #[test]
-fn a_compressed_backlog_fits_the_budget_at_full_speed_too() {
-    let input = kafka().topic("in", 2);
-    write_compressed(&input, "", 25_000);
+fn one_compressed_partition_among_plain_ones_fits_the_budget_at_full_speed() {
+    let input = kafka().topic("in", 12);
+    write_compressed(&input, 7..8, "", 30_000);
+    let writer = kafka().writer(&[("batch.size", "16000")]);
+    (0..12).filter(|&it| it != 7).for_each(|it| input.write_with(&writer, it, vec!["z".repeat(5000); 2000]));
     let setup = Setup::reading(&input).with("sink.type = 'none'");
     let sidecar = setup.start();
     input.wait_until_consumed(&setup.group);
-    assert!(heap_mb(&sidecar) < 96, "{} MB", heap_mb(&sidecar));
+    assert!(heap_mb(&sidecar) < HEAP_LIMIT_MB, "{} MB", heap_mb(&sidecar));
+}
+
+#[test]
+fn compressed_headers_from_a_far_broker_fit_the_budget() {
+    let (proxy, input) = (proxy(), kafka().topic("in", 1));
+    let record = Record { headers: vec![("n".repeat(2000), None); 10], ..Record::default() };
+    input.write_records(&kafka().writer(&[("compression.type", "zstd")]), &vec![record; 15_000]);
+    proxy.set_round_trip(Duration::from_millis(100));
+    let setup = Setup::on(&proxy.address).with(format!("topics = {:?}\nsink.type = 'none'", input.name));
+    let sidecar = setup.start();
+    input.wait_until_consumed(&setup.group);
+    assert!(heap_mb(&sidecar) < HEAP_LIMIT_MB, "{} MB", heap_mb(&sidecar));
+}
+
+#[test]
+fn a_long_aborted_transaction_on_a_far_broker_is_got_through() {
+    let (proxy, input) = (proxy(), kafka().topic("in", 1));
+    let writer = kafka().writer(&[("transactional.id", &input.name), ("batch.size", "1000")]);
+    writer.init_transactions(PATIENCE).unwrap();
+    writer.begin_transaction().unwrap();
+    input.write_with(&writer, 0, vec!["z".repeat(900); 1500]);
+    writer.abort_transaction(PATIENCE).unwrap();
+    input.write(0, ["beyond"]);
+    proxy.set_round_trip(Duration::from_millis(200));
+    let setup = Setup::on(&proxy.address).with(format!("topics = {:?}", input.name)).printing();
+    let sidecar = setup.start();
+    input.wait_until_consumed(&setup.group);
+    assert_eq!(sidecar.printed_values(), ["beyond"]);
 }
 
 #[test]
@@ -104,7 +139,7 @@ fn under_a_backlog_every_partition_is_read_before_any_is_finished() {
 }
 
 /// The rate at which the broker took the outputs, between two counts of them.
-fn rate(output: &Topic<'_>, counts: std::ops::Range<usize>) -> f64 {
+fn rate(output: &Topic<'_>, counts: Range<usize>) -> f64 {
     let mut times = Vec::from_iter(output.read().iter().map(|record| record.timestamp.unwrap()));
     times.sort();
     counts.len() as f64 * 1000.0 / (times[counts.end] - times[counts.start]) as f64
@@ -157,6 +192,18 @@ fn a_window_gathers_one_batch_from_the_first_on_and_a_stop_does_not_wait_for_it(
 }
 
 #[test]
+fn a_window_under_a_rate_holds_all_that_the_rate_allows_in_its_time() {
+    let input = kafka().topic("in", 100);
+    let setup = Setup::reading(&input).misbehave().printing();
+    let setup = setup.with("max_rate_per_partition = 100\nbatch = { max_wait = '1m', max_records = 600 }");
+    let sidecar = setup.start();
+    input.wait_until_committed(&setup.group, &[0; 100]);
+    (0..2).for_each(|_| input.write(0, vec![format!("count {:900}", ""); 300]));
+    until("the window closes", || input.committed(&setup.group)[0] > 0);
+    assert_eq!(sidecar.printed_values(), ["600"; 600]);
+}
+
+#[test]
 fn windows_that_outgrow_the_budget_close_early() {
     let input = kafka().topic("in", 40);
     (0..40).for_each(|partition| input.write(partition, vec!["z".repeat(10_000); 90]));
@@ -170,7 +217,7 @@ fn fetches_from_a_far_broker_grow_to_suit_it() {
     let (proxy, input) = (proxy(), kafka().topic("in", 8));
     let writer = kafka().writer(&[("batch.size", "100000")]);
     (0..8).for_each(|partition| input.write_with(&writer, partition, vec!["z".repeat(10_000); 1500]));
-    proxy.set_round_trip(std::time::Duration::from_millis(200));
+    proxy.set_round_trip(Duration::from_millis(200));
     let setup =
         Setup::on(&proxy.address).with(format!("topics = {:?}\ncontrol_topic = false\nsink.type = 'none'", input.name));
     let _sidecar = setup.start();

@@ -193,9 +193,9 @@ fn a_missing_dead_letter_topic_is_waited_for() {
 
 #[test]
 fn a_leak_in_the_plugin_is_not_held_against_the_record_that_meets_the_cap() {
-    let [input, _, dead] = topics(1);
-    input.write(0, ["leak 3000000"; 40]);
-    let setup = burying(&input, &dead).with("plugin.max_memory = '16MiB'").printing();
+    let [input, _, dead] = topics(4);
+    (0..4).for_each(|partition| input.write(partition, ["leak 40000000"; 30]));
+    let setup = burying(&input, &dead).with("plugin.max_memory = '64MiB'").printing().top("workers = 2");
     let _sidecar = setup.start();
     input.wait_until_consumed(&setup.group);
     assert_eq!(dead.values(), [""; 0]);
@@ -268,6 +268,33 @@ fn when_nearly_everything_fails_the_breaker_halts_the_pipeline_until_it_is_resum
     input.wait_until_consumed(&setup.group);
     assert_eq!(sidecar.json("dead-letters replay")["succeeded"], buried);
     assert_eq!(output.values().len(), 3000);
+}
+
+#[test]
+fn the_breaker_counts_outputs_that_the_broker_refuses_and_only_where_nearly_all_are() {
+    let [input, _, dead] = topics(1);
+    let output = kafka().create(&format!("{}-compacted", input.name), 1, &[("cleanup.policy", "compact")]);
+    let record = |offset: i32| Record {
+        key: (offset < 8 && offset % 2 == 0).then(Vec::new),
+        value: Some(vec![]),
+        ..Record::default()
+    };
+    input.write_records(&kafka().writer(&[]), &Vec::from_iter((0..100).map(record)));
+    let setup = burying(&input, &dead).with("dead_letter_breaker = 3").to(&output);
+    let sidecar = setup.start();
+    assert!(sidecar.wait_for_log("halted: at offset 10, Kafka refused").contains("the breaker"));
+    assert_eq!(dead.read().len(), 6);
+}
+
+#[test]
+fn outputs_that_a_topic_takes_only_a_few_at_a_time_make_no_dead_letter() {
+    let [input, _, dead] = topics(1);
+    let output = kafka().create(&format!("{}-narrow", input.name), 1, &[("max.message.bytes", "10000")]);
+    input.write(0, ["emit 8 of 2000"]);
+    let setup = burying(&input, &dead).to(&output);
+    let _sidecar = setup.start();
+    input.wait_until_consumed(&setup.group);
+    assert_eq!((output.read().len(), dead.read().len()), (8, 0));
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub struct List {
     /// Also those that were replayed
     #[arg(long)]
     all: bool,
-    /// Only this many of the oldest
+    /// Only this many
     #[arg(long, default_value_t = 1000)]
     limit: usize,
 }

@@ -8,6 +8,9 @@ use pillion_sdk::packed::Records;
 
 use crate::record::{Batch, Position, Stamp};
 
+/// What a batch takes however little it holds.
+const BATCH_OVERHEAD: usize = 400;
+
 #[derive(Clone, Copy, Debug)]
 pub struct BatchLimits {
     pub max_records: usize,
@@ -34,7 +37,7 @@ impl Batcher {
     }
 
     pub fn weight(&self) -> usize {
-        self.full_weight + self.open.weight()
+        self.full_weight + self.full.len() * BATCH_OVERHEAD + self.open.weight()
     }
 
     pub fn len(&self) -> usize {
@@ -120,7 +123,7 @@ impl Batcher {
     fn close(&mut self) {
         let Some(opened) = self.opened.take() else { return };
         let fresh = Batch { next: self.open.next, ..Batch::default() };
-        (self.full_weight, self.full_len) = (self.weight(), self.len());
+        (self.full_weight, self.full_len) = (self.full_weight + self.open.weight(), self.len());
         self.full.push_back((mem::replace(&mut self.open, fresh), opened));
     }
 }

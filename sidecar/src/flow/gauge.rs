@@ -4,6 +4,7 @@
 //! grow by what the last ones came to. They grow while the pipeline waits for them, to a size that suits the
 //! round trip. They shrink to what it can use when it is the pipeline that is waited for.
 
+use std::mem;
 use std::ops::Add;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,8 @@ const NEAR_BYTES: f64 = 4e6;
 const BYTES_PER_SECOND: f64 = 1.5e9;
 /// On a narrow link a fetch should still arrive within this.
 const LONGEST: Duration = Duration::from_secs(4);
+/// What a reply says of each partition, even of one with no records.
+const PARTITION_BYTES: usize = 37;
 const PERIOD: Duration = Duration::from_millis(10);
 /// How long the worst expansion, and the shortest round trip, are remembered.
 const EXPANSION_HALF_LIFE: Duration = Duration::from_secs(30);
@@ -35,6 +38,13 @@ pub struct Replies {
     pub quickest: Option<Duration>,
 }
 
+impl Replies {
+    /// The bytes that are left when the framing is counted generously.
+    fn surely_records(&self, sources: Sources) -> usize {
+        self.bytes.saturating_sub(self.count * 2 * PARTITION_BYTES * (sources.partitions + 2))
+    }
+}
+
 impl Add for Replies {
     type Output = Self;
 
@@ -47,6 +57,16 @@ impl Add for Replies {
             quickest: self.quickest.into_iter().chain(other.quickest).min(),
         }
     }
+}
+
+/// What is being fetched from.
+#[derive(Clone, Copy, Debug)]
+pub struct Sources {
+    /// Each has a fetch of its own.
+    pub brokers: usize,
+    pub partitions: usize,
+    /// The larger of each broker's last two replies, summed. What is being unpacked came in those.
+    pub recent_bytes: usize,
 }
 
 /// What has happened since the gauge was last told.
@@ -80,7 +100,13 @@ pub struct Gauge {
     bytes: f64,
     /// Each with its start. A reply and its records may fall into different periods, so two are read together.
     periods: [(Traffic, Instant); 2],
+    brokers: usize,
+    /// Since the last reply came.
+    burst: Traffic,
+    /// Of a single fetch: one partition may compress far better than the rest.
     worst_expansion: f64,
+    /// The bytes of records that came, less what was unpacked.
+    skipped: isize,
     round_trips: [(Duration, Instant); 2],
 }
 
@@ -90,21 +116,33 @@ impl Gauge {
             room: room as f64,
             bytes: SMALLEST as f64,
             periods: [(Traffic::default(), now); 2],
+            brokers: 1,
+            burst: Traffic::default(),
             worst_expansion: 1.0,
+            skipped: 0,
             round_trips: [(MAX_ROUND_TRIP, now); 2],
         }
     }
 
     pub fn bytes(&self, wary: bool) -> usize {
-        (if wary { self.bytes.min(WARY) } else { self.bytes }) as usize
+        let room = (self.room / self.brokers as f64).min(4.0 * self.suited());
+        let safe = self.bytes.min(room / self.worst_expansion);
+        ((if wary { safe.min(WARY) } else { safe }) as usize).max(SMALLEST)
     }
 
     pub fn round_trip(&self) -> Duration {
         self.round_trips[0].0.min(self.round_trips[1].0)
     }
 
-    /// `brokers` each have a fetch of their own.
-    pub fn note(&mut self, traffic: Traffic, brokers: usize, now: Instant) {
+    /// Whether, since this was last asked, replies were mostly of aborted records, which are never unpacked.
+    pub fn take_skipping(&mut self) -> bool {
+        mem::take(&mut self.skipped) > 0
+    }
+
+    pub fn note(&mut self, traffic: Traffic, sources: Sources, now: Instant) {
+        self.brokers = sources.brokers.max(1);
+        self.note_expansion(traffic, sources);
+        self.skipped += traffic.replies.surely_records(sources) as isize - traffic.unpacked as isize;
         if let Some(quickest) = traffic.replies.quickest {
             if now >= self.round_trips[1].1 + ROUND_TRIP_LIFE {
                 self.round_trips = [self.round_trips[1], (MAX_ROUND_TRIP, now)];
@@ -114,30 +152,43 @@ impl Gauge {
         // A period ends when a reply comes, because the one before it is unpacked by then.
         let (latest, began) = self.periods[1];
         let ripe = now >= began + PERIOD || latest.unpacked as f64 > self.room;
-        if traffic.replies.count > 0 && latest.replies.count >= brokers && ripe {
-            self.resize(brokers.max(1) as f64, now);
+        if traffic.replies.count > 0 && latest.replies.count >= self.brokers && ripe {
+            self.resize(sources, now);
             self.periods = [self.periods[1], (Traffic::default(), now)];
         }
         self.periods[1].0 = self.periods[1].0 + traffic;
     }
 
-    fn resize(&mut self, brokers: f64, now: Instant) {
+    /// What a fetch should come to at this distance.
+    fn suited(&self) -> f64 {
+        NEAR_BYTES.max(self.round_trip().as_secs_f64() * BYTES_PER_SECOND)
+    }
+
+    fn note_expansion(&mut self, traffic: Traffic, sources: Sources) {
+        self.burst = if traffic.replies.count > 0 { traffic } else { self.burst + traffic };
+        let framing = sources.partitions * PARTITION_BYTES;
+        // A small one says more about the framing than about its records.
+        if self.burst.unpacked > 20 * framing {
+            let packed = sources.recent_bytes.max(self.burst.replies.bytes).saturating_sub(framing).max(SMALLEST);
+            self.worst_expansion = self.worst_expansion.max(self.burst.unpacked as f64 / packed as f64);
+        }
+    }
+
+    fn resize(&mut self, sources: Sources, now: Instant) {
         let [(earlier, since), (latest, began)] = self.periods;
         let Traffic { replies, unpacked, dropped, crowded } = earlier + latest;
+        // Aborted records come to nothing, and still have to be got through.
+        let unpacked = unpacked.max(2 * replies.surely_records(sources).min(replies.asked_bytes));
         let (unpacked, largest) = (unpacked as f64, replies.largest as f64);
         self.worst_expansion *= 0.5_f64.powf((now - began).div_duration_f64(EXPANSION_HALF_LIFE));
-        self.worst_expansion = self.worst_expansion.max(unpacked / replies.bytes.max(1) as f64).max(1.0);
+        self.worst_expansion = self.worst_expansion.max(1.0);
 
         let round_trip = self.round_trip();
         let span = if crowded || dropped > 0 { (round_trip * 8).max(PERIOD * 2) } else { LONGEST };
         let used = (unpacked - dropped as f64).max(0.0) * span.div_duration_f64(now - since);
-        let suited = NEAR_BYTES.max(round_trip.as_secs_f64() * BYTES_PER_SECOND);
-        let wanted = suited.min(used.min(self.room) / brokers);
+        let wanted = self.suited().min(used.min(self.room) / self.brokers as f64);
         let expansion = (unpacked / replies.asked_bytes.max(1) as f64).max(1.0);
-        self.bytes = (wanted / expansion)
-            .min(self.room / brokers / self.worst_expansion)
-            .min(GROWTH * largest.min(self.bytes))
-            .max(SMALLEST as f64);
+        self.bytes = (wanted / expansion).min(GROWTH * largest.min(self.bytes)).max(SMALLEST as f64);
     }
 }
 
@@ -172,7 +223,8 @@ mod tests {
             let quickest = Some(Duration::from_secs_f64(quickest));
             let replies = Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest };
             asked = gauge.bytes(false);
-            gauge.note(Traffic { replies, unpacked, dropped: 0, crowded }, 1, *now);
+            let sources = Sources { brokers: 1, partitions: 1, recent_bytes: bytes };
+            gauge.note(Traffic { replies, unpacked, dropped: 0, crowded }, sources, *now);
             (peak, last) = (peak.max(unpacked), (bytes, bytes as f64 / took));
         }
         (peak, last.0, last.1)

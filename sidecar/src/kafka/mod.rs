@@ -25,6 +25,6 @@ pub use range::read_range;
 pub use raw::fetch::Fetcher;
 pub use raw::message::Fetched;
 pub use raw::mock::start_mock_broker;
-pub use raw::produce::{Outgoing, Producer, Undelivered};
+pub use raw::produce::{Outgoing, Producer};
 pub use raw::{Error, Result};
 pub use settings::{CLIENT_ID, Settings};

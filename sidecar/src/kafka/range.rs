@@ -12,6 +12,8 @@ use crate::threads::{self, Bell};
 
 /// How long it waits for each fetch.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// Replies that hold only aborted records ring no bell.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Visits each committed record by itself, until the range or the log ends, or `visit` breaks.
 pub fn read_range(
@@ -43,8 +45,10 @@ pub fn read_range(
             Fetched::End(_) => outcome = Some(Ok(())),
             Fetched::Failed { code, cause, .. } => outcome = Some(Err(Error::new(code, cause))),
         });
-        if !more && outcome.is_none() && !fetcher.wait(&arrived, heard + PATIENCE) {
-            outcome = Some(Err(Error::new(Code::OperationTimedOut, "the broker does not answer")));
+        if !more && outcome.is_none() && !fetcher.wait(&arrived, Instant::now() + LOOK_INTERVAL) {
+            heard = if fetcher.take_skipping() { Instant::now() } else { heard };
+            outcome = (heard.elapsed() >= PATIENCE)
+                .then(|| Err(Error::new(Code::OperationTimedOut, "the broker does not answer")));
         }
     }
     threads::discard(fetcher);

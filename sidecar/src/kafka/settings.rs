@@ -58,6 +58,7 @@ const TRANSACTIONAL: Table = &[("transaction.timeout.ms", "8000")];
 
 /// What Kafka adds to a record's key, value and headers, with room to spare.
 const FRAMING_BYTES: usize = 128;
+const MIN_BATCH_BYTES: usize = 1024;
 
 /// Settings that are not the user's to change, and why.
 const REFUSED: &[(&[&str], &str)] = &[
@@ -116,6 +117,15 @@ impl Settings {
         let mut copy = self.clone();
         copy.properties.extend(table.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
         copy
+    }
+
+    /// A copy whose producer makes smaller batches, if its batches could hold `bytes` and can be smaller.
+    pub fn with_smaller_batches(&self, bytes: usize) -> Option<Self> {
+        let size =
+            Some(number(&self.producer(None), "batch.size")).filter(|&size| size >= bytes && size > MIN_BATCH_BYTES)?;
+        let mut copy = self.clone();
+        copy.properties.insert("batch.size".into(), (size / 16).max(MIN_BATCH_BYTES).to_string());
+        Some(copy)
     }
 
     pub fn queueing(&self, queue_bytes: usize) -> Self {

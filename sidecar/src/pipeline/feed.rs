@@ -163,6 +163,10 @@ impl Feed {
 
     pub fn on_behind(&mut self, slots: &mut Slots, mut behind: Waiting, now: Instant) {
         behind.retain(|partition, offset| slots.get(partition).and_then(Slot::awaited) == Some(*offset));
+        // A long run of aborted records moves no offset, and starting again would start it from its beginning.
+        if self.fetcher.take_skipping() {
+            behind.clear();
+        }
         self.crowded = [false, self.crowded[0]];
         let stalled = Vec::from_iter(self.watchdog.found(behind, now).cloned());
         if stalled.is_empty() {
@@ -210,11 +214,7 @@ impl Feed {
             if touched.last() != Some(partition) {
                 touched.push(partition.clone());
             }
-        }) {
-            if self.input.is_spent() {
-                self.fetcher.hold();
-            }
-        }
+        }) {}
         for partition in touched {
             let slot = slots.get_mut(&partition).expect("it was there just now");
             self.regulate(&partition, slot, now);
@@ -223,7 +223,7 @@ impl Feed {
     }
 
     fn regulate(&mut self, partition: &Partition, slot: &mut Slot, now: Instant) {
-        let patience = self.allowance.patience;
+        let patience = self.allowance.patience + self.limits.max_wait;
         let by_rate = self.rates(slot).map(|rate| rate.records_within(patience)).min();
         let work = slot.notes.pace.records_within(patience).min(by_rate.unwrap_or(usize::MAX));
         let waits = by_rate.is_some() || !self.limits.max_wait.is_zero();

@@ -14,13 +14,20 @@ use crate::letter::{Cause, Letter, Pen};
 use crate::logging::Seldom;
 use crate::record::{Batch, Partition};
 
+/// Who found a record bad. Each has a breaker.
+#[derive(Clone, Copy)]
+pub enum Judge {
+    Worker,
+    Sink,
+}
+
 pub struct Mailroom {
     /// The group that letters name. A replay runs in a group of its own, under the name of the one it serves.
     group: Arc<str>,
     replaying: bool,
     max_bytes: usize,
     settings: Settings,
-    breaker: Option<Mutex<Breaker>>,
+    breakers: Option<[Mutex<Breaker>; 2]>,
     /// With the number of letters since the last line.
     log: Mutex<(Seldom, usize)>,
 }
@@ -28,7 +35,7 @@ pub struct Mailroom {
 impl Mailroom {
     pub fn new(config: &PipelineConfig, settings: &Settings) -> Option<Self> {
         Some(Self {
-            breaker: config.dead_letters.as_ref()?.breaker.map(|window| Mutex::new(Breaker::new(window))),
+            breakers: config.dead_letters.as_ref()?.breaker.map(|window| [window; 2].map(Breaker::new).map(Mutex::new)),
             group: config.replay.as_ref().map_or(&config.group, |replay| &replay.group).clone(),
             replaying: config.replay.is_some(),
             max_bytes: settings.max_record_bytes(),
@@ -42,8 +49,8 @@ impl Mailroom {
     }
 
     /// As [`Breaker::admit`]. The error says that the breaker is open.
-    pub fn admit(&self, records: usize, failed: &[usize]) -> Result<(), String> {
-        let Some(mut breaker) = self.breaker.as_ref().map(lock) else { return Ok(()) };
+    pub fn admit(&self, judge: Judge, records: usize, failed: &[usize]) -> Result<(), String> {
+        let Some(mut breaker) = self.breakers.as_ref().map(|both| lock(&both[judge as usize])) else { return Ok(()) };
         if breaker.admit(records, failed) {
             return Ok(());
         }
@@ -51,7 +58,7 @@ impl Mailroom {
     }
 
     pub fn reset_breaker(&self) {
-        self.breaker.iter().for_each(|breaker| lock(breaker).reset());
+        self.breakers.iter().flatten().for_each(|breaker| lock(breaker).reset());
     }
 
     /// With `bare`, the letters leave their records out.

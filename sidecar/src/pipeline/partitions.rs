@@ -227,7 +227,8 @@ impl Partitions {
                 }
                 Action::Survey(sink_row, brief) => self.surveys.push(Survey { lease: lease(), sink_row, brief }),
                 Action::Deliver(checkpoint) => {
-                    let (_charge, outputs) = (self.feed.output.charge(outputs.weight()), mem::take(&mut outputs));
+                    let (_charge, outputs) =
+                        (self.feed.output.charge(outputs.weight() + size_of::<Unit>() * 2), mem::take(&mut outputs));
                     let unit = Unit {
                         lease: lease(),
                         checkpoint,

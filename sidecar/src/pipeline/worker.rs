@@ -11,7 +11,7 @@ use crossbeam_channel::Sender;
 use tracing::warn;
 
 use super::Message;
-use super::mailroom::Mailroom;
+use super::mailroom::{Judge, Mailroom};
 use crate::config::PipelineConfig;
 use crate::flow::pace::{Aim, Pace};
 use crate::lease::Lease;
@@ -35,6 +35,8 @@ pub struct Notes {
     failed_alone: Option<i64>,
     /// The breaker has counted the records below this offset, and reading them again must not add to that.
     counted_below: i64,
+    /// The same for the records that the sink refused. They had counted as good by then, so they are counted apart.
+    refused_below: Option<i64>,
 }
 
 impl Notes {
@@ -153,6 +155,7 @@ impl Worker {
         let verdict = verdict.filter(|verdict| verdict.offset == first);
         let mut bare = verdict.is_some_and(|verdict| verdict.bare);
         let mut doom = verdict.and_then(|verdict| Some(Cause::new(Kind::OutputRefused, verdict.refusal.clone()?)));
+        let refused = doom.is_some();
         if let Some(mailroom) = &replaying {
             let opened =
                 mailroom.open(&part.batch).map_err(|reason| BatchEnd::RetryLater { reason, after: Duration::ZERO });
@@ -173,7 +176,7 @@ impl Worker {
         let Some(Effects { mut outputs, rejections }) = effects.filter(|_| !rehearsal) else {
             return Ok((0, Outputs::default()));
         };
-        match (self.admit(&part, &rejections, notes), &self.mailroom) {
+        match (self.admit(&part, &rejections, refused, notes), &self.mailroom) {
             (Ok(()), Some(mailroom)) => {
                 outputs.letters = mailroom.write(&part.partition, &part.batch, &rejections, bare)
             }
@@ -194,13 +197,15 @@ impl Worker {
     /// `None` if the call failed, and it is not yet known which record is to blame.
     fn attempt(&mut self, part: &Part<'_>, notes: &mut Notes, aim: Aim) -> Result<Option<Effects>, BatchEnd> {
         let (count, began) = (part.batch.len(), Instant::now());
+        let last_chance = count == 1 && notes.failed_alone == Some(part.first);
+        self.runner.iter_mut().filter(|_| last_chance).for_each(Runner::renew);
         match self.call(&part.partition, &part.batch) {
             Ok(effects) => {
                 notes.pace.learn(count, began.elapsed(), effects.outputs.weight(), aim);
                 return Ok(Some(effects));
             }
             Err(Stop::RetryLater { reason, after }) => return Err(BatchEnd::RetryLater { reason, after }),
-            Err(Stop::Fault(cause)) if count == 1 && notes.failed_alone == Some(part.first) => {
+            Err(Stop::Fault(cause)) if last_chance => {
                 return Ok(Some(Effects::rejecting(cause)));
             }
             Err(Stop::Fault(_)) if count == 1 => notes.failed_alone = Some(part.first),
@@ -225,14 +230,24 @@ impl Worker {
     }
 
     /// Fails, with the reason to halt, unless the records that were rejected may become dead letters.
-    fn admit(&self, part: &Part<'_>, rejections: &[(usize, Cause)], notes: &mut Notes) -> Result<(), String> {
+    fn admit(
+        &self,
+        part: &Part<'_>,
+        rejections: &[(usize, Cause)],
+        refused: bool,
+        notes: &mut Notes,
+    ) -> Result<(), String> {
         let why = rejections.first().map(|(_, cause)| &*cause.text);
         let Some(mailroom) = &self.mailroom else { return why.map_or(Ok(()), |why| Err(why.to_owned())) };
+        let open = |breaker: String| format!("{}; {breaker}", why.unwrap_or_default());
+        if refused && notes.refused_below <= Some(part.first) {
+            let passed = (part.first - notes.refused_below.unwrap_or(0)).min(i32::MAX.into()) as usize;
+            mailroom.admit(Judge::Sink, passed + 1, &[passed]).map_err(open)?;
+            notes.refused_below = Some(part.next);
+        }
         let counted = part.batch.offsets.iter().take_while(|&offset| offset < notes.counted_below).count();
         let failed = Vec::from_iter(rejections.iter().filter_map(|(index, _)| index.checked_sub(counted)));
-        mailroom
-            .admit(part.batch.len() - counted, &failed)
-            .map_err(|breaker| format!("{}; {breaker}", why.unwrap_or_default()))?;
+        mailroom.admit(Judge::Worker, part.batch.len() - counted, &failed).map_err(open)?;
         notes.counted_below = notes.counted_below.max(part.next);
         Ok(())
     }

@@ -39,6 +39,11 @@ impl Runner {
         Ok(())
     }
 
+    /// The next call gets a new instance.
+    pub fn renew(&mut self) {
+        self.instance = None;
+    }
+
     /// The batch must not be empty.
     pub fn call(&mut self, partition: &Partition, batch: &Batch) -> Result<Effects, Stop> {
         let Instance { mut store, exports } = match self.instance.take() {

@@ -11,7 +11,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use super::outlet::Outlet;
 use super::{Answer, Answers, Request, Rules, Sink, Unit};
 use crate::flow::rounds::Rounds;
-use crate::kafka::{Cluster, Error, Result, Undelivered};
+use crate::kafka::{Cluster, Error, Result};
 use crate::lease::Lease;
 use crate::offsets::checkpoint::{Checkpoint, ClaimId};
 use crate::partition::Report;
@@ -52,7 +52,7 @@ impl Sink for KafkaSink {
                 None => requests.recv().map_err(RecvTimeoutError::from),
             };
             if self.round.began.is_none() && request.is_ok() && self.outlet.is_worn() {
-                self.outlet.reconnect(&Undelivered::new(), &answers);
+                self.outlet.reconnect(&answers);
             }
             let mut outcome = Ok(());
             match request {
@@ -169,7 +169,7 @@ impl KafkaSink {
             answers(Answer::Reports(reports));
         }
         if !usable || self.outlet.is_worn() {
-            self.outlet.reconnect(&undelivered, answers);
+            self.outlet.reconnect(answers);
         }
     }
 }

@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::{Answer, Answers};
 use crate::config::Topics;
-use crate::kafka::{Error, Outgoing, Producer, Result, Settings, Undelivered};
+use crate::kafka::{Error, Outgoing, Producer, Result, Settings};
 use crate::partition::Report;
 use crate::record::Outputs;
 
@@ -51,11 +51,8 @@ impl Outlet {
     }
 
     /// A new producer has no gap in its sequence numbers, and fences whatever the old one still has on its way.
-    pub fn reconnect(&mut self, undelivered: &Undelivered, answers: &Answers) {
-        // The topic's limit is for a batch, and librdkafka does not split one that is over it.
-        if undelivered.values().any(|error| error.code == Code::MessageSizeTooLarge) {
-            self.settings = self.settings.overridden(&[("batch.size", "16384")]);
-        }
+    pub fn reconnect(&mut self, answers: &Answers) {
+        self.settings = self.with_smaller_batches().unwrap_or_else(|| self.settings.clone());
         // A copy of our data folder may be using the same id, and the two would fence each other for ever.
         if let (Some(id), true) = (&mut self.transactional_id, self.producer.is_fenced()) {
             id.replace_range(id.len() - 8.., &format!("{:08x}", fastrand::u32(..)));
@@ -107,13 +104,18 @@ impl Outlet {
     /// What to tell a claim that had come to `below` when `error` happened. `own` is why its records failed, if any did.
     pub fn report(&self, error: &Error, own: Option<&Error>, below: i64) -> Report {
         let (source, letter) = self.last;
-        match own.filter(|own| is_refusal(own.code)) {
+        match own.filter(|own| is_refusal(own.code) && self.with_smaller_batches().is_none()) {
             Some(refusal) => {
                 let what = if letter { "a dead letter" } else { "an output" };
                 Report::Refused { reason: format!("Kafka refused {what}: {refusal}"), below, source, letter }
             }
             None => Report::Voided(format!("output was not committed, and its records are read again: {error}")),
         }
+    }
+
+    /// A topic's limit is for a batch, and librdkafka does not split one that is over it.
+    fn with_smaller_batches(&self) -> Option<Settings> {
+        self.settings.with_smaller_batches(self.producer.least_refused_batch()?)
     }
 
     fn try_connect(&mut self) -> std::result::Result<(), String> {

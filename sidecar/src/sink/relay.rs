@@ -35,7 +35,7 @@ impl Sink for Relay {
                 let undelivered = outlet.producer.take_undelivered();
                 let report = outlet.report(&error, undelivered.get(&0), unit.checkpoint.position.offset);
                 answers(Answer::Reports(vec![(unit.lease.clone(), report)]));
-                outlet.reconnect(&undelivered, &answers);
+                outlet.reconnect(&answers);
             }
             let _ = onward.send(request);
         }

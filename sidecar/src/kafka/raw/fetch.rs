@@ -100,15 +100,16 @@ impl Fetcher {
         self.gauge.round_trip()
     }
 
-    /// Keeps further replies from being unpacked, until [`Fetcher::admit`].
-    pub fn hold(&self) {
-        self.turnstile.set_open(false);
+    /// As [`Gauge::take_skipping`].
+    pub fn take_skipping(&mut self) -> bool {
+        self.gauge.take_skipping()
     }
 
-    /// Call when all is drained: nothing more is unpacked before. `wary` keeps fetches small.
+    /// Call when all is drained: once draining has begun, nothing more is unpacked before this. `wary` keeps fetches small.
     pub fn admit(&mut self, has_room: bool, wary: bool, now: Instant) {
-        let (replies, brokers) = self.turnstile.take_replies();
-        self.gauge.note(Traffic { replies, crowded: !has_room, ..mem::take(&mut self.traffic) }, brokers, now);
+        let started = self.topics.values().map(|(started, _)| started.len()).sum();
+        let (replies, sources) = self.turnstile.take_replies(started);
+        self.gauge.note(Traffic { replies, crowded: !has_room, ..mem::take(&mut self.traffic) }, sources, now);
         if !self.settings.fixes_fetch_size() {
             self.turnstile.ask_for(self.gauge.bytes(wary));
         }
@@ -170,6 +171,10 @@ impl Fetcher {
 
     /// Hands over the next chunk of what has arrived. Returns whether more may be waiting.
     pub fn drain(&mut self, mut visit: impl FnMut(&Partition, Fetched<'_>)) -> bool {
+        if self.records.len() == 0 {
+            return false;
+        }
+        self.turnstile.set_open(false);
         let mut pointers = [ptr::null_mut::<Message>(); CHUNK];
         // SAFETY: the queue is valid, the array has room for `CHUNK`, and `&mut self` rules out a second
         // call. The first `count` pointers are then valid and not null, so they can be read as references.

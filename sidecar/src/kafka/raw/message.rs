@@ -62,7 +62,7 @@ impl Run<'_> {
             if surely_has_no_headers(message) {
                 return;
             }
-            let mut headers = ptr::null_mut();
+            let (mut headers, before) = (ptr::null_mut(), into.size());
             if sys::rd_kafka_message_headers(message, &mut headers) != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
                 return;
             }
@@ -70,8 +70,8 @@ impl Run<'_> {
                 let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
                 sys::rd_kafka_header_get_all(headers, header, &mut name, &mut value, &mut length);
                 into.push_header(CStr::from_ptr(name).to_bytes(), bytes(value, length));
-                self.header_bytes.update(|counted| counted + length);
             }
+            self.header_bytes.update(|counted| counted + into.size() - before);
         }
     }
 }

@@ -42,14 +42,16 @@ pub type Undelivered = BTreeMap<usize, Error>;
 #[derive(Default)]
 struct Failures {
     undelivered: Mutex<Undelivered>,
+    /// The sizes of the two smallest records that were refused as too large.
+    too_large: Mutex<Vec<usize>>,
     end_unanswered: AtomicBool,
     watchful: Watchful,
 }
 
 impl ClientContext for Failures {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        // librdkafka's own errors, such as a lost connection or a timeout, are those whose name starts with "Local".
-        if facility == "ENDTXN" && message.contains("EndTxn returned Local") {
+        // librdkafka's own errors, such as a lost connection or a timeout, are those whose name starts with "_".
+        if facility == "ENDTXN" && message.contains("EndTxn returned _") {
             self.end_unanswered.store(true, Relaxed);
         }
         self.watchful.log(level, facility, message);
@@ -70,8 +72,13 @@ impl ProducerContext for Failures {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, token: usize) {
-        if let Err((error, _)) = result {
-            self.lock().entry(token).or_insert_with(|| error.clone().into());
+        let Err((error, record)) = result else { return };
+        self.lock().entry(token).or_insert_with(|| error.clone().into());
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
+            let mut sizes = self.too_large.lock().unwrap_or_else(PoisonError::into_inner);
+            sizes.push(record.key_len() + record.payload_len());
+            sizes.sort_unstable();
+            sizes.truncate(2);
         }
     }
 }
@@ -176,6 +183,12 @@ impl Producer {
         mem::take(&mut self.producer.context().lock())
     }
 
+    /// The least that a batch of several records weighed, if such a one may have been refused as too large.
+    pub fn least_refused_batch(&self) -> Option<usize> {
+        let sizes = self.producer.context().too_large.lock().unwrap_or_else(PoisonError::into_inner);
+        (sizes.len() == 2).then(|| sizes.iter().sum())
+    }
+
     /// Whether another producer has taken its transactional id, or the broker has ended its transaction.
     pub fn is_fenced(&self) -> bool {
         self.producer.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::Fenced)
@@ -183,6 +196,8 @@ impl Producer {
 
     /// Whether a request to end a transaction went unanswered. It may still arrive, and would end the next one.
     pub fn has_stray_end(&self) -> bool {
+        // The line may still be waiting for the polling thread.
+        (0..self.producer.in_flight_count()).for_each(|_| self.producer.poll(Duration::ZERO));
         self.producer.context().end_unanswered.load(Relaxed)
     }
 

@@ -4,7 +4,7 @@
 //! them back in a fixed order, so that under a backlog the first would starve the rest. Here a reply waits on its
 //! broker's thread instead, still compressed, in a hook that runs before it is parsed.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 use super::Queue;
-use crate::flow::gauge::Replies;
+use crate::flow::gauge::{Replies, Sources};
 
 const FETCH: i16 = 1;
 
@@ -34,7 +34,8 @@ struct State {
     asked: Option<usize>,
     wanted: Option<usize>,
     replies: Replies,
-    brokers: HashSet<i32>,
+    /// The sizes of each broker's last two replies.
+    brokers: HashMap<i32, [usize; 2]>,
 }
 
 impl Turnstile {
@@ -75,10 +76,11 @@ impl Turnstile {
         unsafe { self.state().resize(client) }
     }
 
-    /// The replies since this was last called, and how many brokers have ever sent one.
-    pub fn take_replies(&self) -> (Replies, usize) {
+    /// The replies since this was last called. `partitions` is how many are being fetched.
+    pub fn take_replies(&self, partitions: usize) -> (Replies, Sources) {
         let mut state = self.state();
-        (mem::take(&mut state.replies), state.brokers.len())
+        let recent_bytes = state.brokers.values().map(|[older, newer]| older.max(newer)).sum();
+        (mem::take(&mut state.replies), Sources { brokers: state.brokers.len(), partitions, recent_bytes })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -141,7 +143,8 @@ unsafe extern "C" fn on_reply(
         let asked_bytes = bytes.min(state.asked.unwrap_or(bytes));
         let quickest = micros.try_into().ok().map(Duration::from_micros);
         state.replies = state.replies + Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest };
-        state.brokers.insert(broker);
+        let sizes = state.brokers.entry(broker).or_default();
+        *sizes = [sizes[1], bytes];
         // SAFETY: librdkafka passes its valid client.
         unsafe { state.resize(client) };
     }
