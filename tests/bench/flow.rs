@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::{BaseRecord, Producer};
 
 use crate::contender::{Client, Contender, Course};
-use crate::orders;
 use crate::support::broker::{Broker, Topic, unique};
 use crate::support::proxy::Proxy;
 use crate::support::wait::{PATIENCE, until};
+use crate::{PARTITIONS, orders};
 
 const WATCH: Duration = Duration::from_secs(20);
 
 /// An exactly-once client that has begun to commit.
 fn running(course: &Course, input: &Topic<'_>) -> (Client, impl Fn() -> Vec<i64>) {
-    let (group, output) = (unique("bench"), input.broker.topic("out", 1));
+    let (group, output) = (unique("bench"), input.broker.topic("out", PARTITIONS));
     let client = Contender::PillionExactlyOnce.start(course, &group, input, &output);
     let committed = move || input.committed(&group);
     until("it has begun", || committed().iter().any(|&offset| offset > 0));
@@ -49,6 +49,7 @@ pub fn memory(broker: &Broker, proxy: &Proxy, records: u64) {
         ("padded, at full speed", &padded, "", None, 0),
         ("orders, a sink that takes 1 MB/s", &ordinary, &filter, Some(1_000_000), 0),
         ("orders, round trips of 200 ms", &ordinary, &filter, None, 200),
+        ("orders, round trips of 200 ms, all passed on", &ordinary, "", None, 200),
     ];
     println!("\n| 500 partitions, zstd | RSS after 20, 40 and 60 s, MB | peak | records done |\n|---|---|---|---|");
     for (name, input, pipeline, bandwidth, round_trip) in cases {

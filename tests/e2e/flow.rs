@@ -226,6 +226,19 @@ fn fetches_from_a_far_broker_grow_to_suit_it() {
 }
 
 #[test]
+fn a_transaction_reaches_300_partitions_of_a_far_broker_in_time() {
+    let (proxy, input, output) = (proxy(), kafka().topic("in", 1), kafka().topic("out", 300));
+    let record = |key: String| Record { key: Some(key.into()), value: Some(vec![]), ..Record::default() };
+    input.write_records(&kafka().writer(&[]), &Vec::from_iter(numbers(0..2000).into_iter().map(record)));
+    proxy.set_round_trip(Duration::from_millis(200));
+    let setup = Setup::on(&proxy.address).with(format!("topics = {:?}", input.name)).to(&output);
+    let sidecar = setup.start();
+    input.wait_until_consumed(&setup.group);
+    assert!(!sidecar.log().contains("read again"), "{}", sidecar.log());
+    assert_eq!(output.read().len(), 2000);
+}
+
+#[test]
 fn transactions_shrink_until_they_fit_a_narrow_link() {
     let (proxy, input, output) = (proxy(), kafka().topic("in", 1), kafka().topic("out", 1));
     let values = Vec::from_iter((0..900).map(|number| format!("{number:>1000}")));

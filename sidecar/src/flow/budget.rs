@@ -19,7 +19,7 @@ pub struct Shares {
 impl Shares {
     pub fn of(bytes: usize) -> Self {
         let twentieth = bytes / 20;
-        Self { fetches: 12 * twentieth, waiting: 3 * twentieth, flowing: twentieth, producer: 3 * twentieth }
+        Self { fetches: 10 * twentieth, waiting: 3 * twentieth, flowing: twentieth, producer: 5 * twentieth }
     }
 }
 

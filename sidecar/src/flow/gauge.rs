@@ -178,8 +178,8 @@ impl Gauge {
         let [(earlier, since), (latest, began)] = self.periods;
         let Traffic { replies, unpacked, dropped, crowded } = earlier + latest;
         // Aborted records come to nothing, and still have to be got through.
-        let unpacked = unpacked.max(2 * replies.surely_records(sources).min(replies.asked_bytes));
-        let (unpacked, largest) = (unpacked as f64, replies.largest as f64);
+        let records = replies.surely_records(sources);
+        let (unpacked, packed) = (unpacked.max(2 * records) as f64, replies.asked_bytes.max(records).max(1) as f64);
         self.worst_expansion *= 0.5_f64.powf((now - began).div_duration_f64(EXPANSION_HALF_LIFE));
         self.worst_expansion = self.worst_expansion.max(1.0);
 
@@ -187,8 +187,9 @@ impl Gauge {
         let span = if crowded || dropped > 0 { (round_trip * 8).max(PERIOD * 2) } else { LONGEST };
         let used = (unpacked - dropped as f64).max(0.0) * span.div_duration_f64(now - since);
         let wanted = self.suited().min(used.min(self.room) / self.brokers as f64);
-        let expansion = (unpacked / replies.asked_bytes.max(1) as f64).max(1.0);
-        self.bytes = (wanted / expansion).min(GROWTH * largest.min(self.bytes)).max(SMALLEST as f64);
+        let expansion = (unpacked / packed).max(1.0);
+        let tried = (replies.largest as f64).min(self.bytes.max((records / replies.count.max(1)) as f64));
+        self.bytes = (wanted / expansion).min(GROWTH * tried).max(SMALLEST as f64);
     }
 }
 

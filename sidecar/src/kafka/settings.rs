@@ -49,9 +49,10 @@ const PRODUCER: Table = &[
     ("batch.size", "262144"),
     // The broker's default limit.
     ("message.max.bytes", "1048588"),
-    // Each takes some 250 bytes beyond its own.
-    ("queue.buffering.max.messages", "20000"),
 ];
+
+/// librdkafka spins while a batch is ready and the partition's last one is on its way. So only a flush sends.
+const FAR_PRODUCER: Table = &[("linger.ms", "1000")];
 
 /// Brokers look for expired transactions every 10 s, so a killed replica's is gone within 18 s.
 const TRANSACTIONAL: Table = &[("transaction.timeout.ms", "8000")];
@@ -85,11 +86,13 @@ pub struct Settings {
     properties: BTreeMap<String, String>,
     /// What a producer may queue, unless the user has said.
     queue_bytes: usize,
+    /// Whether a producer's brokers are far away.
+    pub far: bool,
 }
 
 impl Settings {
     pub fn new(brokers: String) -> Self {
-        Self { brokers, properties: BTreeMap::new(), queue_bytes: 16 << 20 }
+        Self { brokers, properties: BTreeMap::new(), queue_bytes: 16 << 20, far: false }
     }
 
     /// Sets one of the user's properties. The error names it, and leaves out its value.
@@ -148,6 +151,10 @@ impl Settings {
         self.properties.contains_key("fetch.max.bytes")
     }
 
+    pub(super) fn limits_requests(&self) -> bool {
+        self.properties.keys().any(|name| name.starts_with("max.in.flight"))
+    }
+
     pub(super) fn instance_id(&self) -> Option<&String> {
         self.properties.get("group.instance.id")
     }
@@ -166,11 +173,16 @@ impl Settings {
     }
 
     pub(super) fn producer(&self, transactional_id: Option<&str>) -> ClientConfig {
-        let mut config = self.client(&[PRODUCER, if transactional_id.is_some() { TRANSACTIONAL } else { &[] }]);
+        let far = if self.far { FAR_PRODUCER } else { &[] };
+        let mut config = self.client(&[PRODUCER, far, if transactional_id.is_some() { TRANSACTIONAL } else { &[] }]);
         config.set("enable.idempotence", "true").set("acks", "all").set("delivery.report.only.error", "true");
         if config.get("queue.buffering.max.kbytes").is_none() {
-            let bytes = self.queue_bytes.max(number(&config, "message.max.bytes"));
+            let bytes = (self.queue_bytes / 2).max(number(&config, "message.max.bytes"));
             config.set("queue.buffering.max.kbytes", bytes.div_ceil(1024).to_string());
+        }
+        if config.get("queue.buffering.max.messages").is_none() {
+            // Each takes some 250 bytes beyond its own, and only small ones come to that many.
+            config.set("queue.buffering.max.messages", (self.queue_bytes / 320).to_string());
         }
         if let Some(id) = transactional_id {
             // Only this part of its debug log tells that the end of a transaction had to be sent again.

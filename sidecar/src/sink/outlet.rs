@@ -1,7 +1,7 @@
 //! A producer for a pipeline's outputs and dead letters, which waits for its topics and is replaced when it fails.
 
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use pillion_sdk::packed::Records;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -15,6 +15,7 @@ use crate::record::Outputs;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How long a flush may take before it is worth a mention.
 const SLOW_FLUSH: Duration = Duration::from_secs(3);
+const FAR: Duration = Duration::from_millis(30);
 
 pub struct Outlet {
     pub topics: Topics,
@@ -119,12 +120,12 @@ impl Outlet {
     }
 
     fn try_connect(&mut self) -> std::result::Result<(), String> {
-        let roles = self.topics.all().map(|topic| ("sink's", topic));
-        for (role, topic) in roles.chain(self.dead_letters.iter().map(|topic| ("dead-letter", topic))) {
-            self.producer.check_topic(topic).map_err(|error| match error.code {
-                Code::UnknownTopicOrPartition => format!("waiting for the {role} topic {topic}, which does not exist"),
-                _ => format!("waiting for the {role} topic {topic}: {error}"),
-            })?;
+        self.check_topics()?;
+        // Now that there is a connection, asking again takes one round trip for each.
+        let began = Instant::now();
+        let far = FAR * self.check_topics()? < began.elapsed();
+        if mem::replace(&mut self.settings.far, far) != far {
+            self.replace_producer();
         }
         if self.is_transactional() {
             self.producer.init_transactions().map_err(|error| {
@@ -133,6 +134,17 @@ impl Outlet {
             })?;
         }
         Ok(())
+    }
+
+    /// Returns how many there are.
+    fn check_topics(&self) -> std::result::Result<u32, String> {
+        let roles = self.topics.all().map(|topic| ("sink's", topic));
+        roles.chain(self.dead_letters.iter().map(|topic| ("dead-letter", topic))).try_fold(0, |count, (role, topic)| {
+            self.producer.check_topic(topic).map(|()| count + 1).map_err(|error| match error.code {
+                Code::UnknownTopicOrPartition => format!("waiting for the {role} topic {topic}, which does not exist"),
+                _ => format!("waiting for the {role} topic {topic}: {error}"),
+            })
+        })
     }
 
     fn replace_producer(&mut self) {

@@ -142,6 +142,19 @@ impl Topic {
     }
 }
 
+/// Changes a number in the configuration of a client that is running.
+///
+/// # Safety
+/// `client` is valid, `name` is a global setting of type `int`, and no other thread is changing a setting.
+unsafe fn set_live(client: *mut sys::rd_kafka_t, name: &CStr, number: usize) {
+    let text = CString::new(number.to_string()).expect("digits hold no NUL");
+    // SAFETY: the live configuration is ordinary heap memory. Setting a number stores one aligned `int` and a flag.
+    // librdkafka's threads only load that `int`, so they see the old number or the new.
+    unsafe {
+        sys::rd_kafka_conf_set(sys::rd_kafka_conf(client).cast_mut(), name.as_ptr(), text.as_ptr(), ptr::null_mut(), 0)
+    };
+}
+
 /// Passes the log lines and errors of a bare client to `context`.
 fn serve_events(events: &Queue, context: &impl ClientContext) {
     // SAFETY: the queue is valid. Each event is ours to destroy, and its texts are copied before that.

@@ -16,7 +16,7 @@ use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{Producer as _, ProducerContext, ThreadedProducer};
 
 use super::group::Generation;
-use super::{Error, Result, Topic, list, millis};
+use super::{Error, Result, Topic, list, millis, set_live};
 use crate::kafka::context::Watchful;
 use crate::kafka::settings::Settings;
 use crate::offsets::checkpoint::Checkpoint;
@@ -25,6 +25,10 @@ use crate::threads;
 
 /// Longer than a transaction lasts by default, so that running into it means the broker is away.
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For each connection. Idempotence allows five for each partition, and librdkafka keeps to that by itself. It also
+/// starts with five for a whole connection, and since a request holds one partition, 100 would take 20 round trips.
+const MAX_REQUESTS: usize = 1000;
 
 pub struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
@@ -100,7 +104,12 @@ unsafe impl Send for Producer {}
 
 impl Producer {
     pub fn new(settings: &Settings, transactional_id: Option<&str>) -> Result<Self> {
-        let producer = settings.producer(transactional_id).create_with_context(Failures::default())?;
+        let producer: ThreadedProducer<Failures> =
+            settings.producer(transactional_id).create_with_context(Failures::default())?;
+        if !settings.limits_requests() {
+            // SAFETY: the client is valid, the setting is a number, and no other thread has the client yet.
+            unsafe { set_live(producer.client().native_ptr(), c"max.in.flight", MAX_REQUESTS) };
+        }
         Ok(Self { topics: Vec::new(), names: HashMap::new(), arguments: Vec::new(), producer })
     }
 

@@ -5,7 +5,7 @@
 //! broker's thread instead, still compressed, in a hook that runs before it is parsed.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, ptr};
@@ -14,7 +14,7 @@ use rdkafka::bindings as sys;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaRespErr as Code;
 
-use super::Queue;
+use super::{Queue, set_live};
 use crate::flow::gauge::{Replies, Sources};
 
 const FETCH: i16 = 1;
@@ -97,14 +97,8 @@ impl State {
     /// `client` is valid.
     unsafe fn resize(&mut self, client: *mut sys::rd_kafka_t) {
         let Some(bytes) = self.wanted.filter(|_| self.wanted != self.asked) else { return };
-        let text = CString::new(bytes.to_string()).expect("digits hold no NUL");
-        // SAFETY: this is the client's live configuration, which is ordinary heap memory. Setting a number
-        // stores one aligned `int` and a flag, and our lock rules out a second writer. Broker threads only load
-        // that `int`, once for each fetch, so they see the old size or the new.
-        unsafe {
-            let live = sys::rd_kafka_conf(client).cast_mut();
-            sys::rd_kafka_conf_set(live, c"fetch.max.bytes".as_ptr(), text.as_ptr(), ptr::null_mut(), 0);
-        }
+        // SAFETY: the caller vouches for `client`, and our lock rules out a second writer.
+        unsafe { set_live(client, c"fetch.max.bytes", bytes) };
         self.asked = self.wanted;
     }
 }
