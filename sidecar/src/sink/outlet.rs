@@ -1,7 +1,7 @@
 //! A producer for a pipeline's outputs and dead letters, which waits for its topics and is replaced when it fails.
 
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
 
 use pillion_sdk::packed::Records;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -124,8 +124,13 @@ impl Outlet {
         // Now that there is a connection, asking again takes one round trip for each.
         let began = Instant::now();
         let far = FAR * self.check_topics()? < began.elapsed();
-        if mem::replace(&mut self.settings.far, far) != far {
-            self.replace_producer();
+        if far != self.settings.far {
+            let mut settings = self.settings.clone();
+            settings.far = far;
+            // The user's timeouts may be too short for a far producer's lingering.
+            if let Ok(producer) = Producer::new(&settings, self.transactional_id.as_deref()) {
+                (self.settings, self.producer) = (settings, producer);
+            }
         }
         if self.is_transactional() {
             self.producer.init_transactions().map_err(|error| {
