@@ -181,8 +181,9 @@ impl Settings {
             config.set("queue.buffering.max.kbytes", bytes.div_ceil(1024).to_string());
         }
         if config.get("queue.buffering.max.messages").is_none() {
-            // Each takes some 250 bytes beyond its own, and only small ones come to that many.
-            config.set("queue.buffering.max.messages", (self.queue_bytes / 320).to_string());
+            // Each takes some 250 bytes beyond its own. Only a long round trip needs all that there is room for.
+            let messages = self.queue_bytes / if self.far { 320 } else { 1000 };
+            config.set("queue.buffering.max.messages", messages.to_string());
         }
         if let Some(id) = transactional_id {
             // Only this part of its debug log tells that the end of a transaction had to be sent again.
