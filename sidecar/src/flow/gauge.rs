@@ -35,7 +35,9 @@ pub struct Replies {
     /// The same, but no reply counts for more than was asked: a broker sends a first batch whatever its size.
     pub asked_bytes: usize,
     pub largest: usize,
+    /// From request to reply: the shortest, and the sum.
     pub quickest: Option<Duration>,
+    pub took: Duration,
 }
 
 impl Replies {
@@ -55,6 +57,7 @@ impl Add for Replies {
             asked_bytes: self.asked_bytes + other.asked_bytes,
             largest: self.largest.max(other.largest),
             quickest: self.quickest.into_iter().chain(other.quickest).min(),
+            took: self.took + other.took,
         }
     }
 }
@@ -189,7 +192,8 @@ impl Gauge {
         let wanted = self.suited().min(used.min(self.room) / self.brokers as f64);
         let expansion = (unpacked / packed).max(1.0);
         let tried = (replies.largest as f64).min(self.bytes.max((records / replies.count.max(1)) as f64));
-        self.bytes = (wanted / expansion).min(GROWTH * tried).max(SMALLEST as f64);
+        let carried = replies.bytes as f64 * LONGEST.div_duration_f64(replies.took);
+        self.bytes = (wanted / expansion).min(carried).min(GROWTH * tried).max(SMALLEST as f64);
     }
 }
 
@@ -221,8 +225,9 @@ mod tests {
             let took = quickest.max(unpacked as f64 / world.appetite);
             *now += Duration::from_secs_f64(took);
             let (asked_bytes, crowded) = (bytes.min(asked), took > quickest);
-            let quickest = Some(Duration::from_secs_f64(quickest));
-            let replies = Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest };
+            let quickest = Duration::from_secs_f64(quickest);
+            let replies =
+                Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest: Some(quickest), took: quickest };
             asked = gauge.bytes(false);
             let sources = Sources { brokers: 1, partitions: 1, recent_bytes: bytes };
             gauge.note(Traffic { replies, unpacked, dropped: 0, crowded }, sources, *now);

@@ -135,8 +135,9 @@ unsafe extern "C" fn on_reply(
         let passed = turnstile.changed.wait_while(turnstile.state(), State::holds_up);
         let mut state = passed.unwrap_or_else(PoisonError::into_inner);
         let asked_bytes = bytes.min(state.asked.unwrap_or(bytes));
-        let quickest = micros.try_into().ok().map(Duration::from_micros);
-        state.replies = state.replies + Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest };
+        let took = Duration::from_micros(micros.max(0) as u64);
+        state.replies =
+            state.replies + Replies { count: 1, bytes, asked_bytes, largest: bytes, quickest: Some(took), took };
         let sizes = state.brokers.entry(broker).or_default();
         *sizes = [sizes[1], bytes];
         // SAFETY: librdkafka passes its valid client.
