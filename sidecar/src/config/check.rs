@@ -146,7 +146,7 @@ fn pipeline(entry: file::Pipeline, memory: Shares, folder: &Path) -> Result<Pipe
         start_paused: false,
         plugin: entry.plugin.map(|entry| plugin(entry, folder)).transpose()?,
         batch: BatchLimits { max_records, max_bytes: max_bytes.0, max_wait: max_wait.0 },
-        memory,
+        memory: if entry.max_rate_per_partition.is_some() { memory.for_waiting() } else { memory },
         max_rate: entry.max_rate.map(|rate| rate.0),
         max_rate_per_partition: entry.max_rate_per_partition.map(|rate| rate.0),
         sink,

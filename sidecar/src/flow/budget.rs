@@ -21,6 +21,11 @@ impl Shares {
         let twentieth = bytes / 20;
         Self { fetches: 10 * twentieth, waiting: 3 * twentieth, flowing: twentieth, producer: 5 * twentieth }
     }
+
+    /// For a pipeline whose partitions are each held to a rate: all of them wait, and none needs large fetches.
+    pub fn for_waiting(self) -> Self {
+        Self { fetches: self.fetches / 2, waiting: self.waiting + self.fetches / 2, ..self }
+    }
 }
 
 #[derive(Clone)]

@@ -188,7 +188,9 @@ impl Gauge {
 
         let round_trip = self.round_trip();
         let span = if crowded || dropped > 0 { (round_trip * 8).max(PERIOD * 2) } else { LONGEST };
-        let used = (unpacked - dropped as f64).max(0.0) * span.div_duration_f64(now - since);
+        // The more of a fetch is dropped, the less a larger one would bring.
+        let kept = (unpacked - dropped as f64).max(0.0);
+        let used = kept * (kept / unpacked.max(1.0)).powi(2) * span.div_duration_f64(now - since);
         let wanted = self.suited().min(used.min(self.room) / self.brokers as f64);
         let expansion = (unpacked / packed).max(1.0);
         let tried = (replies.largest as f64).min(self.bytes.max((records / replies.count.max(1)) as f64));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Records go in batches worth this long, or a batch window if that is longer.
+/// Records go in batches worth this long, or longer where the caller says so.
 const QUANTUM: Duration = Duration::from_millis(50);
 /// How much of a delay is made up for.
 const CREDIT: Duration = Duration::from_millis(100);
@@ -20,10 +20,10 @@ impl Rate {
     }
 
     /// How many records may go now, or else when to ask again.
-    pub fn allowance(&self, window: Duration, now: Instant) -> Result<usize, Instant> {
+    pub fn allowance(&self, span: Duration, now: Instant) -> Result<usize, Instant> {
         match self.start(now) {
             start if start > now => Err(start),
-            start => Ok(self.records_within(now - start + window.max(QUANTUM)).max(1)),
+            start => Ok(self.records_within(now - start + span.max(QUANTUM)).max(1)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Moves records from the fetcher to the workers: within the memory budget, at the allowed rates, and in turn.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
@@ -25,6 +25,12 @@ const WARY_TIME: Duration = Duration::from_secs(3);
 /// A job that may take longer is not queued behind a busy worker, where it could go before a quicker one.
 const SHORT_JOB: Duration = Duration::from_millis(50);
 
+/// How many rested partitions are started again at a time, for each 10 ms of the round trip. A fetch often serves
+/// only one, and a broker takes the longer over it the more it names.
+const REFILLS: usize = 8;
+/// The more partitions are each held to a rate, the longer their batches, or there would be too many.
+const SPAN_PER_PARTITION: Duration = Duration::from_micros(400);
+
 pub type Slots = HashMap<Partition, Slot>;
 
 pub struct Feed {
@@ -41,6 +47,9 @@ pub struct Feed {
     /// The whole group's rate, and this replica's part of it.
     rate: Option<(f64, Rate)>,
     turns: Turns,
+    /// The rested partitions that wait to be started, and since when each started one has been waiting for records.
+    refills: VecDeque<Partition>,
+    refilling: HashMap<Partition, Instant>,
     wary: bool,
     watchdog: Watchdog,
     /// Whether the input has been spent since the watchdog last looked, and whether it had been then.
@@ -65,6 +74,8 @@ impl Feed {
             output: Budget::new(shares.flowing, move || bell.ring()),
             rate: config.max_rate.map(|rate| (rate, Rate::new(rate))),
             turns: Turns::default(),
+            refills: VecDeque::new(),
+            refilling: HashMap::new(),
             wary: true,
             watchdog: Watchdog::new(Instant::now()),
             crowded: [false; 2],
@@ -111,6 +122,7 @@ impl Feed {
         if let Some((whole, own)) = &mut self.rate {
             own.per_second = *whole * slots.len().max(1) as f64 / total.max(slots.len()).max(1) as f64;
         }
+        self.refilling.retain(|_, since| now < *since + self.allowance.patience);
         self.wary = false;
         for (partition, slot) in slots {
             self.wary |= slot.intake.is_some() && slot.unseen_since.is_some_and(|since| now < since + WARY_TIME);
@@ -131,6 +143,7 @@ impl Feed {
         }
         let mut interrupted = Vec::new();
         let rate_allows = self.dispatch(slots, &mut interrupted, now).err();
+        self.refill(slots, now);
         let crowded = self.input.is_spent();
         self.crowded[0] |= crowded;
         self.fetcher.admit(!crowded, self.wary, now);
@@ -216,16 +229,31 @@ impl Feed {
             }
         }) {}
         for partition in touched {
+            self.refilling.remove(&partition);
             let slot = slots.get_mut(&partition).expect("it was there just now");
             self.regulate(&partition, slot, now);
             self.offer(&partition, slot);
         }
     }
 
+    fn refill(&mut self, slots: &mut Slots, now: Instant) {
+        let most = REFILLS * (1 + self.fetcher.round_trip().as_millis() as usize / 10);
+        while self.refilling.len() < most
+            && let Some(partition) = self.refills.pop_front()
+        {
+            let intake = slots.get_mut(&partition).and_then(|slot| slot.intake.as_mut());
+            if let Some((from, intake)) = intake.and_then(|intake| Some((intake.resume()?, intake))) {
+                self.fetch(&partition, intake, from);
+                self.refilling.insert(partition, now);
+            }
+        }
+    }
+
     fn regulate(&mut self, partition: &Partition, slot: &mut Slot, now: Instant) {
-        let patience = self.allowance.patience + self.limits.max_wait;
-        let by_rate = self.rates(slot).map(|rate| rate.records_within(patience)).min();
-        let work = slot.notes.pace.records_within(patience).min(by_rate.unwrap_or(usize::MAX));
+        let (patience, window) = (self.allowance.patience, self.limits.max_wait);
+        // Under a rate all partitions hold a backlog at once, so each may claim less beyond its share.
+        let by_rate = self.rates(slot).map(|rate| rate.records_within(patience / 4 + window)).min();
+        let work = slot.notes.pace.records_within(patience + window).min(by_rate.unwrap_or(usize::MAX));
         let waits = by_rate.is_some() || !self.limits.max_wait.is_zero();
         let Some(intake) = &mut slot.intake else { return };
         match intake.regulate(self.allowance, work, waits, now) {
@@ -233,7 +261,7 @@ impl Feed {
                 self.fetcher.stop(partition);
                 self.fetcher.note_dropped(records, bytes);
             }
-            Some(Errand::Start(from)) => self.fetch(partition, intake, from),
+            Some(Errand::Start) => self.refills.push_back(partition.clone()),
             None => {}
         }
     }
@@ -246,7 +274,8 @@ impl Feed {
         now: Instant,
     ) -> Result<(), Instant> {
         let window = self.limits.max_wait;
-        let allowed = |rate: Option<&Rate>| rate.map_or(Ok(usize::MAX), |rate| rate.allowance(window, now));
+        let allowed = |rate: Option<&Rate>, span| rate.map_or(Ok(usize::MAX), |rate| rate.allowance(span, now));
+        let own_span = window.max(SPAN_PER_PARTITION * slots.len().min(600) as u32);
         while let Some(partition) = self.turns.first().cloned() {
             let Some(slot) = slots.get_mut(&partition) else {
                 self.turns.advance(None);
@@ -256,13 +285,13 @@ impl Feed {
             if self.jobs_out >= self.workers + usize::from(slot.took < SHORT_JOB) || self.output.is_spent() {
                 break;
             }
-            let for_pipeline = allowed(self.rate.as_ref().map(|(_, rate)| rate))?;
+            let for_pipeline = allowed(self.rate.as_ref().map(|(_, rate)| rate), window)?;
             self.turns.advance(Some(&mut slot.ticket));
             let (pace, narrowing) = (slot.notes.pace, slot.machine.narrowing());
             let for_turn =
                 if window.is_zero() { pace.records_within(2 * TURN).max(pace.records()) } else { usize::MAX };
             let most = for_pipeline.min(for_turn).min(narrowing.map_or(usize::MAX, |narrowing| narrowing.records));
-            let next = match (&mut slot.intake, allowed(slot.rate.as_ref())) {
+            let next = match (&mut slot.intake, allowed(slot.rate.as_ref(), own_span)) {
                 (Some(intake), Ok(own)) if slot.machine.wants_batch() => {
                     intake.next(most.min(own), self.input.is_spent(), now)
                 }

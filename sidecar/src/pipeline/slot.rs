@@ -1,5 +1,6 @@
 //! The records that one partition holds between the fetcher and a worker.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::worker::Notes;
@@ -53,12 +54,20 @@ pub struct Intake {
     charge: Charge,
     /// What it may hold without a charge.
     free_bytes: usize,
-    /// Fetching has stopped, until it is down to this many records.
-    resting: Option<usize>,
+    fetch: Fetch,
     /// Records from this offset on are not wanted.
     end: i64,
     /// Takes effect after the records that came before it.
     interruption: Option<Interruption>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fetch {
+    On,
+    /// Until it is down to this many records.
+    Resting(usize),
+    /// In line to be started again.
+    Queued,
 }
 
 pub enum Next {
@@ -74,12 +83,13 @@ pub enum Next {
 pub enum Errand {
     /// With the records and bytes that were dropped.
     Stop(usize, usize),
-    Start(Position),
+    /// When its turn comes, and after [`Intake::resume`].
+    Start,
 }
 
 impl Intake {
     pub fn new(batcher: Batcher, charge: Charge, end: i64) -> Self {
-        Self { batcher, charge, free_bytes: 0, resting: None, end, interruption: None }
+        Self { batcher, charge, free_bytes: 0, fetch: Fetch::On, end, interruption: None }
     }
 
     pub fn accept(&mut self, fetched: Fetched<'_>, now: Instant) {
@@ -112,7 +122,15 @@ impl Intake {
 
     /// Where its fetch has come to, unless it is resting.
     pub fn fetching(&self) -> Option<Position> {
-        self.resting.is_none().then(|| self.batcher.next())
+        (self.fetch == Fetch::On).then(|| self.batcher.next())
+    }
+
+    /// Where to fetch from, if it still wants to be started.
+    pub fn resume(&mut self) -> Option<Position> {
+        (self.fetch == Fetch::Queued).then(|| {
+            self.fetch = Fetch::On;
+            self.batcher.next()
+        })
     }
 
     /// Keeps it within its allowance. `work` is as in [`Backlog`], and `waits` says that it is meant to wait.
@@ -120,15 +138,18 @@ impl Intake {
         let (records, bytes) = (self.batcher.len(), self.batcher.weight());
         let waited = self.batcher.waiting_since().map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
         let limit = allowance.limit(Backlog { records, bytes, waited, work });
-        self.free_bytes = if waits || limit.is_some() || self.resting.is_some() { allowance.bytes } else { 0 };
+        self.free_bytes = if waits || limit.is_some() || self.fetch != Fetch::On { allowance.bytes } else { 0 };
         let errand = match limit.filter(|&limit| records > limit) {
             Some(limit) => {
                 self.batcher.truncate(limit);
                 // Whatever failed came after the records that are dropped, and will again.
-                (self.resting, self.interruption) = (Some(limit / 2), None);
+                (self.fetch, self.interruption) = (Fetch::Resting(limit / 2), None);
                 Some(Errand::Stop(records - limit, bytes - self.batcher.weight()))
             }
-            None => self.resting.take_if(|refill| records <= *refill).map(|_| Errand::Start(self.batcher.next())),
+            None => matches!(self.fetch, Fetch::Resting(refill) if records <= refill).then(|| {
+                self.fetch = Fetch::Queued;
+                Errand::Start
+            }),
         };
         self.recharge();
         errand
@@ -136,7 +157,7 @@ impl Intake {
 
     /// Stops for as long as it holds anything, so that others are fetched. Returns whether it has.
     pub fn give_way(&mut self) -> bool {
-        self.batcher.len() > 0 && self.resting.replace(0).is_none()
+        self.batcher.len() > 0 && mem::replace(&mut self.fetch, Fetch::Resting(0)) == Fetch::On
     }
 
     /// Up to `most` records. `crowded` closes a window early if it takes room that others need.
