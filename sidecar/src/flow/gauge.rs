@@ -14,7 +14,9 @@ const WARY: f64 = 8192.0;
 const GROWTH: f64 = 8.0;
 /// What a fetch from a near broker may come to, so that it is still in the CPU's cache when the plugin reads it.
 const NEAR_BYTES: f64 = 4e6;
-/// And from a farther one, for each second of the round trip.
+/// On a busy CPU a near broker seems this far.
+const NEAR: Duration = Duration::from_millis(8);
+/// What a fetch may come to for each second of the round trip beyond that.
 const BYTES_PER_SECOND: f64 = 1.5e9;
 /// On a narrow link a fetch should still arrive within this.
 const LONGEST: Duration = Duration::from_secs(4);
@@ -164,7 +166,7 @@ impl Gauge {
 
     /// What a fetch should come to at this distance.
     fn suited(&self) -> f64 {
-        NEAR_BYTES.max(self.round_trip().as_secs_f64() * BYTES_PER_SECOND)
+        NEAR_BYTES.max(self.round_trip().saturating_sub(NEAR).as_secs_f64() * BYTES_PER_SECOND)
     }
 
     fn note_expansion(&mut self, traffic: Traffic, sources: Sources) {

@@ -121,9 +121,12 @@ impl Outlet {
 
     fn try_connect(&mut self) -> std::result::Result<(), String> {
         self.check_topics()?;
-        // Now that there is a connection, asking again takes one round trip for each.
-        let began = Instant::now();
-        let far = FAR * self.check_topics()? < began.elapsed();
+        // Asking again takes one round trip for each, unless it goes over a new connection.
+        let mut far = true;
+        for _ in 0..3 {
+            let began = Instant::now();
+            far = far && FAR * self.check_topics()? < began.elapsed();
+        }
         if far != self.settings.far {
             let mut settings = self.settings.clone();
             settings.far = far;
