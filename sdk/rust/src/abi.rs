@@ -65,7 +65,7 @@ fn effects(out: Output) -> wit::Effects {
         targets: out.targets.into_bytes(),
         target_names: out.target_names,
         rejections: rejections.map(|(source, reason)| wit::Rejection { source, reason }).collect(),
-        state: wit::StateWrites { entries: wit::Blobs { ends: Vec::new(), data: Vec::new() }, expiries: Vec::new() },
+        state: wit::StateWrites { entries: wit::Blobs { ends: Vec::new(), data: Vec::new() }, lifetimes: Vec::new() },
     }
 }
 

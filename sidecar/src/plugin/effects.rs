@@ -91,7 +91,7 @@ mod tests {
             targets: column(targets),
             target_names: vec!["audit".into()],
             rejections: rejected.iter().map(|&source| wit::Rejection { source, reason: "no".into() }).collect(),
-            state: wit::StateWrites { entries: wit::BlobsResult { ends: vec![], data: vec![] }, expiries: vec![] },
+            state: wit::StateWrites { entries: wit::BlobsResult { ends: vec![], data: vec![] }, lifetimes: vec![] },
         };
         accept(effects, &batch)
     }
