@@ -1,0 +1,3 @@
+module pillion.invalid/pillion
+
+go 1.26

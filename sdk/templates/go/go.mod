@@ -1,0 +1,7 @@
+module my-plugin
+
+go 1.26
+
+require pillion.invalid/pillion v0.0.0
+
+replace pillion.invalid/pillion => ./pillion-sdk
