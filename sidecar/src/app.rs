@@ -17,7 +17,8 @@ use crate::config::{Config, ConfigError, PipelineConfig};
 use crate::ledger::Ledger;
 use crate::memory;
 use crate::pipeline::{Handle, Prepared};
-use crate::plugin::Engine;
+use crate::plugin::{Current, Engine, Purpose};
+use crate::threads::Bell;
 
 /// Pipelines stop by their deadline. This is for one whose thread is stuck.
 const GRACE: Duration = Duration::from_millis(500);
@@ -28,13 +29,15 @@ pub struct Sidecar {
     servers: JoinSet<Result<()>>,
     health: HealthReporter,
     shutdown_timeout: Duration,
-    signals: [Signal; 2],
+    signals: Signals,
+    /// Each has a plugin's file loaded again.
+    reloads: Vec<Bell>,
 }
 
 impl Sidecar {
     /// Everything that can be wrong with the set-up shows here, before any group is joined.
     pub async fn start(config: Config) -> Result<Self> {
-        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let signals = Signals::listen()?;
         let Config { workers, shutdown_timeout, listen, http_listen, .. } = config;
         let prepared = task::spawn_blocking(move || prepare(config)).await??;
         memory::settle();
@@ -57,7 +60,8 @@ impl Sidecar {
         let mut servers = JoinSet::new();
         servers.spawn(admin::grpc::serve(grpc, pipelines.clone(), health.clone()));
         servers.spawn(admin::http::serve(http));
-        Ok(Self { pipelines, running, servers, health, shutdown_timeout, signals })
+        let reloads = pipelines.iter().filter_map(Handle::watch_plugin).collect();
+        Ok(Self { pipelines, running, servers, health, shutdown_timeout, signals, reloads })
     }
 
     pub fn pipelines(&self) -> Arc<[Handle]> {
@@ -66,7 +70,6 @@ impl Sidecar {
 
     /// Returns after a signal, or when no pipeline is left. The API is served to the last.
     pub async fn run(mut self) -> Result<()> {
-        let [terminate, interrupt] = &mut self.signals;
         let (mut outcome, mut give_up) = (Ok(()), None::<Instant>);
         loop {
             tokio::select! {
@@ -74,15 +77,17 @@ impl Sidecar {
                     Some(ended) => outcome = outcome.and(ended?),
                     None => break,
                 },
-                _ = async { tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () } } => {
-                    if give_up.is_none() {
+                order = self.signals.next() => match order {
+                    Order::Reload => self.reloads.iter().for_each(Bell::ring),
+                    Order::Stop if give_up.is_some() => {}
+                    Order::Stop => {
                         info!("stopping");
                         let deadline = Instant::now() + self.shutdown_timeout;
                         self.pipelines.iter().for_each(|pipeline| pipeline.stop(deadline));
                         self.health.set_service_status("", ServingStatus::NotServing).await;
                         give_up = Some(deadline + GRACE);
                     }
-                }
+                },
                 _ = tokio::time::sleep_until(give_up.unwrap_or_else(Instant::now).into()), if give_up.is_some() => {
                     warn!("a pipeline did not stop in time");
                     break;
@@ -96,13 +101,43 @@ impl Sidecar {
     }
 }
 
-fn prepare(config: Config) -> Result<Vec<Prepared>> {
+pub struct Signals([Signal; 3]);
+
+pub enum Order {
+    Stop,
+    Reload,
+}
+
+impl Signals {
+    pub fn listen() -> Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?]))
+    }
+
+    pub async fn next(&mut self) -> Order {
+        let [terminate, interrupt, hangup] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => Order::Stop,
+            _ = interrupt.recv() => Order::Stop,
+            _ = hangup.recv() => Order::Reload,
+        }
+    }
+}
+
+/// One entry for each pipeline. Blocks.
+pub fn load_plugins(config: &Config, purpose: Purpose) -> Result<Vec<Option<Current>>, ConfigError> {
     let mut engine = None;
     let load = |pipeline: &PipelineConfig| {
-        pipeline.plugin.as_ref().map(|plugin| engine.get_or_insert_with(Engine::default).load(plugin))
+        pipeline
+            .plugin
+            .as_ref()
+            .map(|plugin| Current::load(engine.get_or_insert_with(Engine::default), plugin, purpose))
     };
-    let plugins = config.pipelines.iter().map(load).map(Option::transpose).collect::<Result<Vec<_>, _>>();
-    let plugins = plugins.map_err(|error| ConfigError(error.to_string()))?;
+    let plugins = config.pipelines.iter().map(load).map(Option::transpose).collect::<Result<_, _>>();
+    plugins.map_err(|error| ConfigError(error.to_string()))
+}
+
+fn prepare(config: Config) -> Result<Vec<Prepared>> {
+    let plugins = load_plugins(&config, Purpose::Pipeline { workers: config.workers })?;
     let ledger = Ledger::open(&config.data_dir)?;
     let prepared = config.pipelines.into_iter().zip(plugins).map(|(pipeline, plugin)| {
         Prepared::new(pipeline, &config.kafka, plugin, ledger.clone())

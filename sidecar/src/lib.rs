@@ -8,6 +8,8 @@ pub mod cli;
 
 // Surface.
 pub mod admin;
+mod project;
+mod trial;
 
 // Driver.
 mod pipeline;

@@ -12,18 +12,27 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30);
 /// How many different warnings a [`Digest`] logs within that time.
 const DIGEST_LINES: usize = 20;
 
+pub enum Style {
+    Service,
+    /// Without times.
+    Tool,
+}
+
 /// `PILLION_LOG` overrides `default_level`.
-pub fn init(default_level: &str) {
+pub fn init(default_level: &str, style: Style) {
     let filter = EnvFilter::try_from_env("PILLION_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
     // The crate's own lines are about closing a client twice. Those of librdkafka come through `kafka::context`.
     let filter = filter.add_directive("rdkafka=off".parse().expect("it is a directive"));
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(io::stderr().is_terminal())
         .with_writer(io::stderr)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match style {
+        Style::Service => log.init(),
+        Style::Tool => log.without_time().init(),
+    }
 }
 
 /// Makes untrusted text safe to quote: one line, no terminal controls, bounded.

@@ -11,7 +11,7 @@ const PURE: &[&str] = &["flow", "lease", "letter", "offsets", "partition", "reco
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["app"],
-    &["admin"],
+    &["admin", "project", "trial"],
     &["pipeline"],
     &["control", "ledger", "plugin", "sink"],
     &["config"],

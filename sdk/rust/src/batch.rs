@@ -29,15 +29,16 @@ impl Batch {
 
     /// Calls `handle` for each record, which is then the source of what it emits.
     ///
-    /// When it rejects a record, that record's outputs are taken back and the rest go on.
+    /// When it rejects a record, that record's outputs and state writes are taken back and the rest go on.
     /// When it asks for a retry, that error is returned at once.
     pub fn each<'a>(&'a self, out: &mut Output, mut handle: impl FnMut(Record<'a>, &mut Output) -> Result) -> Result {
         let outcome = self.records().try_for_each(|record| {
-            let emitted = out.records.len();
+            let (emitted, written) = (out.records.len(), out.state.writes());
             out.source = record.index as u32;
             match handle(record, out) {
                 Err(Error::Reject(reason)) => {
                     out.truncate(emitted);
+                    out.state.truncate(written);
                     out.rejections.push((record.index as u32, reason));
                     Ok(())
                 }

@@ -17,20 +17,29 @@
 //! # }
 //! ```
 //!
-//! For configuration, or to see a whole batch at once, implement [`Plugin`].
+//! For configuration or state, or to see a whole batch at once, implement [`Plugin`].
 
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod abi;
 mod batch;
 mod error;
+#[cfg(not(target_arch = "wasm32"))]
+mod host;
 pub mod log;
+pub mod memory;
+pub mod metrics;
 mod output;
 pub mod packed;
 mod plugin;
+mod state;
+#[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
+#[cfg(target_arch = "wasm32")]
+use abi::host;
 pub use batch::{Batch, Record};
 pub use error::{Error, Result};
 pub use output::{Emitted, Field, Output};
-pub use plugin::{NoConfig, Plugin};
+pub use plugin::{NoConfig, Plugin, Tick};
+pub use state::State;

@@ -1,12 +1,17 @@
 //! Lines for the sidecar's log. Under `cargo test` they go to standard error.
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
 macro_rules! levels {
     ($($function:ident => $level:ident),*) => {$(
         pub fn $function(message: &str) {
-            #[cfg(target_arch = "wasm32")]
-            crate::abi::log::log(crate::abi::log::Level::$level, message);
-            #[cfg(not(target_arch = "wasm32"))]
-            eprintln!("{}: {message}", stringify!($function));
+            crate::host::log(Level::$level, message);
         }
     )*};
 }

@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use crate::packed::{Column, NO_INDEX, Records};
-use crate::{Record, Result};
+use crate::{Record, Result, State};
 
 /// A key, a value or a header's value: text, bytes, or `None` for null.
 pub trait Field {
@@ -41,6 +41,7 @@ pub struct Output {
     pub(crate) targets: Column<u32>,
     pub(crate) target_names: Vec<String>,
     pub(crate) rejections: Vec<(u32, String)>,
+    pub(crate) state: State,
     /// The input that is being handled.
     pub(crate) source: u32,
 }
@@ -53,6 +54,7 @@ impl Output {
             targets: Column::default(),
             target_names: Vec::new(),
             rejections: Vec::new(),
+            state: State::default(),
             source: NO_INDEX,
         }
     }
@@ -73,6 +75,11 @@ impl Output {
     pub fn forward(&mut self, record: Record<'_>) -> Emitted<'_> {
         self.records.push_from(&record.batch.records, record.index);
         self.emitted()
+    }
+
+    /// The partition's state. The plugin must set [`Plugin::STATE`](crate::Plugin::STATE).
+    pub fn state(&mut self) -> &mut State {
+        &mut self.state
     }
 
     pub(crate) fn truncate(&mut self, count: usize) {

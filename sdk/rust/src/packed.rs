@@ -87,31 +87,27 @@ impl<T: Cell> Column<T> {
     }
 }
 
-/// Keys, values and headers of a list of records, in one buffer of less than 2 GiB.
+/// A list of byte strings, any of which may be null, in one buffer of less than 2 GiB.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Records {
+pub struct Blobs {
     ends: Column<u32>,
     data: Vec<u8>,
 }
 
-impl Records {
-    /// Reading may panic unless the parts are well formed: [`Records::check`] untrusted ones.
+impl Blobs {
+    /// Reading may panic unless the parts are well formed: [`Blobs::check`] untrusted ones.
     pub fn from_parts(ends: Vec<u8>, data: Vec<u8>) -> Self {
         Self { ends: Column::from_bytes(ends), data }
-    }
-
-    pub fn parts(&self) -> (&[u8], &[u8]) {
-        (self.ends.bytes(), &self.data)
     }
 
     pub fn into_parts(self) -> (Vec<u8>, Vec<u8>) {
         (self.ends.into_bytes(), self.data)
     }
 
-    /// Says what is malformed, if anything is.
-    pub fn check(&self) -> Result<(), &'static str> {
-        if !self.ends.holds(self.len() * BLOBS_PER_RECORD) {
-            return Err("the ends column does not hold three numbers for each record");
+    /// Says what is malformed, if anything is. They must come in whole groups of `group`.
+    pub fn check(&self, group: usize) -> Result<(), &'static str> {
+        if !self.ends.holds(self.len() / group * group) {
+            return Err("the ends column is cut short");
         }
         let mut start = 0;
         for marked in self.ends.iter() {
@@ -124,9 +120,94 @@ impl Records {
             }
             start = end;
         }
-        if start != self.data.len() {
-            return Err("the buffer goes on after the last field");
-        }
+        if start == self.data.len() { Ok(()) } else { Err("the buffer goes on after the last field") }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&[u8]> {
+        let end = self.ends.get(index);
+        (end & NULL_BIT == 0).then(|| &self.data[self.start(index)..end as usize])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Two at a time, as a key and its value.
+    pub fn pairs(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        (0..self.len() / 2).map(|index| (self.get(index * 2).unwrap_or_default(), self.get(index * 2 + 1)))
+    }
+
+    #[inline]
+    pub fn push(&mut self, blob: Option<&[u8]>) {
+        self.data.extend_from_slice(blob.unwrap_or_default());
+        self.ends.push(self.end() | if blob.is_none() { NULL_BIT } else { 0 });
+    }
+
+    pub fn truncate(&mut self, count: usize) {
+        self.ends.truncate(count);
+        self.data.truncate(self.start(self.len()));
+    }
+
+    #[inline]
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| (self.ends.get(before) & !NULL_BIT) as usize)
+    }
+
+    #[inline]
+    fn end(&self) -> u32 {
+        assert!(self.data.len() < NULL_BIT as usize, "packed records are limited to 2 GiB");
+        self.data.len() as u32
+    }
+}
+
+impl<'a> FromIterator<Option<&'a [u8]>> for Blobs {
+    fn from_iter<I: IntoIterator<Item = Option<&'a [u8]>>>(items: I) -> Self {
+        let mut blobs = Self::default();
+        items.into_iter().for_each(|blob| blobs.push(blob));
+        blobs
+    }
+}
+
+/// Changes to a partition's state, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Writes {
+    /// Each key, and its value or null to delete it.
+    pub entries: Blobs,
+    /// In milliseconds, or negative for ever.
+    pub lifetimes: Column<i64>,
+}
+
+/// Keys, values and headers of a list of records.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Records(Blobs);
+
+impl Records {
+    /// Reading may panic unless the parts are well formed: [`Records::check`] untrusted ones.
+    pub fn from_parts(ends: Vec<u8>, data: Vec<u8>) -> Self {
+        Self(Blobs::from_parts(ends, data))
+    }
+
+    pub fn parts(&self) -> (&[u8], &[u8]) {
+        (self.0.ends.bytes(), &self.0.data)
+    }
+
+    pub fn into_parts(self) -> (Vec<u8>, Vec<u8>) {
+        self.0.into_parts()
+    }
+
+    /// Says what is malformed, if anything is.
+    pub fn check(&self) -> Result<(), &'static str> {
+        self.0.check(BLOBS_PER_RECORD)?;
         for index in 0..self.len() {
             let mut headers = self.headers(index);
             headers.by_ref().for_each(drop);
@@ -139,45 +220,45 @@ impl Records {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.ends.len() / BLOBS_PER_RECORD
+        self.0.len() / BLOBS_PER_RECORD
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.0.is_empty()
     }
 
     /// The bytes of all keys, values and headers.
     #[inline]
     pub fn size(&self) -> usize {
-        self.data.len()
+        self.0.data.len()
     }
 
     /// The bytes of one record's key, value and headers.
     #[inline]
     pub fn size_of(&self, index: usize) -> usize {
-        self.start((index + 1) * BLOBS_PER_RECORD) - self.start(index * BLOBS_PER_RECORD)
+        self.0.start((index + 1) * BLOBS_PER_RECORD) - self.0.start(index * BLOBS_PER_RECORD)
     }
 
     #[inline]
     pub fn key(&self, index: usize) -> Option<&[u8]> {
-        self.blob(index * BLOBS_PER_RECORD)
+        self.0.get(index * BLOBS_PER_RECORD)
     }
 
     #[inline]
     pub fn value(&self, index: usize) -> Option<&[u8]> {
-        self.blob(index * BLOBS_PER_RECORD + 1)
+        self.0.get(index * BLOBS_PER_RECORD + 1)
     }
 
     #[inline]
     pub fn headers(&self, index: usize) -> Headers<'_> {
-        Headers(self.blob(index * BLOBS_PER_RECORD + 2).unwrap_or_default())
+        Headers(self.0.get(index * BLOBS_PER_RECORD + 2).unwrap_or_default())
     }
 
     #[inline]
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
-        self.push_blob(key);
-        self.push_blob(value);
-        self.ends.push(self.end());
+        self.0.push(key);
+        self.0.push(value);
+        self.0.ends.push(self.0.end());
     }
 
     /// Adds a record whose value `write` appends to the buffer. If that fails, nothing is added.
@@ -188,55 +269,32 @@ impl Records {
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         let count = self.len();
-        self.push_blob(key);
-        write(&mut self.data).inspect_err(|_| self.truncate(count))?;
-        self.ends.push(self.end());
-        self.ends.push(self.end());
+        self.0.push(key);
+        write(&mut self.0.data).inspect_err(|_| self.truncate(count))?;
+        self.0.ends.push(self.0.end());
+        self.0.ends.push(self.0.end());
         Ok(())
     }
 
     /// Adds a header to the last record.
     pub fn push_header(&mut self, name: &[u8], value: Option<&[u8]>) {
-        (name.len() as u32).append(&mut self.data);
-        self.data.extend_from_slice(name);
-        value.map_or(NULL_LENGTH, |value| value.len() as u32).append(&mut self.data);
-        self.data.extend_from_slice(value.unwrap_or_default());
-        self.ends.replace_last(self.end());
+        let data = &mut self.0.data;
+        (name.len() as u32).append(data);
+        data.extend_from_slice(name);
+        value.map_or(NULL_LENGTH, |value| value.len() as u32).append(data);
+        data.extend_from_slice(value.unwrap_or_default());
+        self.0.ends.replace_last(self.0.end());
     }
 
     /// Adds a copy of one record of `other`.
     pub fn push_from(&mut self, other: &Self, index: usize) {
-        self.push_blob(other.key(index));
-        self.push_blob(other.value(index));
-        self.push_blob(Some(other.headers(index).0));
+        self.0.push(other.key(index));
+        self.0.push(other.value(index));
+        self.0.push(Some(other.headers(index).0));
     }
 
     pub fn truncate(&mut self, count: usize) {
-        self.ends.truncate(count * BLOBS_PER_RECORD);
-        self.data.truncate(self.start(self.ends.len()));
-    }
-
-    #[inline]
-    fn start(&self, blob: usize) -> usize {
-        blob.checked_sub(1).map_or(0, |before| (self.ends.get(before) & !NULL_BIT) as usize)
-    }
-
-    #[inline]
-    fn end(&self) -> u32 {
-        assert!(self.data.len() < NULL_BIT as usize, "packed records are limited to 2 GiB");
-        self.data.len() as u32
-    }
-
-    #[inline]
-    fn blob(&self, blob: usize) -> Option<&[u8]> {
-        let end = self.ends.get(blob);
-        (end & NULL_BIT == 0).then(|| &self.data[self.start(blob)..end as usize])
-    }
-
-    #[inline]
-    fn push_blob(&mut self, blob: Option<&[u8]>) {
-        self.data.extend_from_slice(blob.unwrap_or_default());
-        self.ends.push(self.end() | if blob.is_none() { NULL_BIT } else { 0 });
+        self.0.truncate(count * BLOBS_PER_RECORD);
     }
 }
 

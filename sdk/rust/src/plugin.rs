@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{Batch, Output, Result};
@@ -5,7 +7,16 @@ use crate::{Batch, Output, Result};
 /// The configuration of a plugin that takes none.
 pub type NoConfig = IgnoredAny;
 
-/// A plugin that has configuration, or that works on whole batches.
+/// A call that comes with time, not with records.
+#[derive(Clone, Copy, Debug)]
+pub struct Tick<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    /// Milliseconds since 1970.
+    pub now: i64,
+}
+
+/// A plugin that has configuration or state, or that works on whole batches.
 ///
 /// Each worker thread has an instance of its own, which serves any partition and is replaced after
 /// a trap. So fields are a cache: never keep in them what must outlive one call.
@@ -13,12 +24,24 @@ pub trait Plugin: Sized + 'static {
     /// Read from `[pipeline.plugin.config]`.
     type Config: DeserializeOwned;
 
+    /// Whether it uses [`Output::state`].
+    const STATE: bool = false;
+
     /// An error here stops the sidecar at start-up, with its reason.
     fn new(config: Self::Config) -> Result<Self>;
 
     /// To reject single records, use [`Batch::each`]. A rejection returned from here fails the
     /// whole call, and the host then offers the records one at a time to find the bad one.
     fn handle(&mut self, batch: &Batch, out: &mut Output) -> Result;
+
+    /// How often it wants [`Plugin::tick`] for each partition.
+    fn tick_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    fn tick(&mut self, _tick: Tick<'_>, _out: &mut Output) -> Result {
+        Ok(())
+    }
 }
 
 pub(crate) fn configure<P: Plugin>(json: &str) -> Result<P> {

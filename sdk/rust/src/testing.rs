@@ -1,7 +1,11 @@
 //! Runs a handler natively, for plain `cargo test`.
 
+use crate::host::{self, Host};
+use crate::log::Level;
+use crate::memory::MemoryState;
+use crate::metrics::{self, Sample};
 use crate::packed::NO_INDEX;
-use crate::{Batch, Field, Output, Plugin, Record, Result, plugin};
+use crate::{Batch, Field, Output, Plugin, Record, Result, Tick, plugin};
 
 /// A batch under construction: partition 0 of the topic `test`, with offsets from 0.
 #[derive(Clone, Debug)]
@@ -54,11 +58,13 @@ pub struct Sent {
 }
 
 /// What a call did.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Effects {
     pub sent: Vec<Sent>,
     /// Each rejected input's index, and the reason.
     pub rejected: Vec<(usize, String)>,
+    pub logged: Vec<(Level, String)>,
+    pub measured: Vec<Sample>,
 }
 
 impl Effects {
@@ -71,17 +77,60 @@ impl Effects {
 
 /// Runs a function over each record. The error is its request for a retry.
 pub fn run(handle: impl FnMut(Record<'_>, &mut Output) -> Result, input: &Input) -> Result<Effects> {
-    collect(|out| input.0.each(out, handle))
+    collect(&mut None, |out| input.0.each(out, handle))
 }
 
 /// Runs a new instance of `P`, configured with a JSON object, over one batch.
 pub fn run_plugin<P: Plugin>(config: &str, input: &Input) -> Result<Effects> {
-    collect(|out| plugin::configure::<P>(config)?.handle(&input.0, out))
+    Harness::<P>::new(config)?.handle(input)
 }
 
-fn collect(call: impl FnOnce(&mut Output) -> Result) -> Result<Effects> {
+/// One instance of a plugin with one partition's state, which lasts from call to call.
+pub struct Harness<P> {
+    plugin: P,
+    state: Option<MemoryState>,
+}
+
+impl<P: Plugin> Harness<P> {
+    /// `config` is a JSON object.
+    pub fn new(config: &str) -> Result<Self> {
+        Ok(Self { plugin: plugin::configure(config)?, state: P::STATE.then(MemoryState::default) })
+    }
+
+    /// The state's clock first moves on to the batch's latest timestamp.
+    pub fn handle(&mut self, input: &Input) -> Result<Effects> {
+        self.advance(input.0.timestamps.iter().max().unwrap_or(0));
+        collect(&mut self.state, |out| self.plugin.handle(&input.0, out))
+    }
+
+    /// Moves the clock on to `now`, and ticks.
+    pub fn tick(&mut self, now: i64) -> Result<Effects> {
+        self.advance(now);
+        collect(&mut self.state, |out| self.plugin.tick(Tick { topic: "test", partition: 0, now }, out))
+    }
+
+    pub fn stored(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
+        self.state.as_ref()?.get(key.as_ref())
+    }
+
+    fn advance(&mut self, now: i64) {
+        self.state.iter_mut().for_each(|state| state.advance(now));
+    }
+}
+
+fn collect(state: &mut Option<MemoryState>, call: impl FnOnce(&mut Output) -> Result) -> Result<Effects> {
     let mut out = Output::new();
-    call(&mut out)?;
+    host::replace(Host { state: state.take(), ..Host::default() });
+    let outcome = call(&mut out);
+    metrics::flush();
+    let Host { state: lent, logged, measured } = host::replace(Host::default());
+    *state = lent;
+    outcome?;
+    let writes = std::mem::take(&mut out.state).into_writes();
+    match state {
+        Some(state) => state.apply(&writes),
+        None => assert!(writes.lifetimes.is_empty(), "the plugin wrote state, but does not set `Plugin::STATE`"),
+    }
     let index = |number: u32| (number != NO_INDEX).then_some(number as usize);
     let own = |field: Option<&[u8]>| field.map(<[u8]>::to_vec);
     let sent = (0..out.records.len()).map(|at| Sent {
@@ -94,6 +143,8 @@ fn collect(call: impl FnOnce(&mut Output) -> Result) -> Result<Effects> {
     Ok(Effects {
         sent: sent.collect(),
         rejected: out.rejections.into_iter().map(|(source, reason)| (source as usize, reason)).collect(),
+        logged,
+        measured,
     })
 }
 

@@ -1,4 +1,4 @@
-//! The gRPC server: offsets, dead letters, `grpc.health.v1` and reflection.
+//! The gRPC server: offsets, dead letters, status, `grpc.health.v1` and reflection.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use tonic_health::server::{HealthReporter, HealthService};
 use super::service::Pipelines;
 use super::wire::dead_letter_service_server::DeadLetterServiceServer;
 use super::wire::offset_service_server::OffsetServiceServer;
+use super::wire::status_service_server::StatusServiceServer;
 use crate::pipeline::Handle;
 
 const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
@@ -24,6 +25,7 @@ pub async fn serve(listener: TcpListener, pipelines: Arc<[Handle]>, health: Heal
     };
     Server::builder()
         .add_service(OffsetServiceServer::new(Pipelines(pipelines.clone())))
+        .add_service(StatusServiceServer::new(Pipelines(pipelines.clone())))
         .add_service(DeadLetterServiceServer::new(Pipelines(pipelines)))
         .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
         .add_service(reflection().build_v1()?)

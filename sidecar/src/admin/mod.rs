@@ -6,6 +6,7 @@ pub mod http;
 mod letters;
 pub(crate) mod requests;
 pub(crate) mod service;
+mod status;
 
 /// The API's generated types.
 #[allow(clippy::all, reason = "generated code")]

@@ -98,7 +98,7 @@ impl OffsetService for Pipelines {
 
 impl Pipelines {
     /// One pipeline, or all for an empty name.
-    fn choose(&self, group: &str) -> Result<Vec<Handle>, Status> {
+    pub fn choose(&self, group: &str) -> Result<Vec<Handle>, Status> {
         let chosen: Vec<Handle> =
             self.0.iter().filter(|handle| group.is_empty() || handle.group() == group).cloned().collect();
         if chosen.is_empty() {
@@ -130,7 +130,7 @@ impl Pipelines {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
 }
 

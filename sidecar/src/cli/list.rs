@@ -44,7 +44,7 @@ impl List {
     }
 }
 
-fn as_json(rows: &[PartitionOffsets]) -> Value {
+pub fn as_json(rows: &[PartitionOffsets]) -> Value {
     let row = |row: &PartitionOffsets| {
         json!({
             "group": row.group, "topic": row.topic, "partition": row.partition,

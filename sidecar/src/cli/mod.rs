@@ -7,8 +7,12 @@ mod history;
 mod letters;
 mod list;
 mod offset_file;
+mod project;
 mod reset;
+mod shadow;
+mod status;
 mod table;
+mod test;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -18,6 +22,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::app::Sidecar;
 use crate::config::{Config, ConfigError};
+use crate::logging::Style;
+use crate::plugin::compiler;
 use crate::{logging, memory, threads};
 
 /// A Kafka consumer sidecar that runs your WebAssembly plugin.
@@ -26,8 +32,20 @@ use crate::{logging, memory, threads};
 enum Command {
     /// Try it on an embedded broker, with nothing to install
     Demo,
+    /// Start a plugin project, with sample input and a test
+    New(project::New),
+    /// Build a project's plugin.wasm, and print its path
+    Build(project::Build),
+    /// Run a plugin over a file of records, with no broker
+    Test(test::Test),
+    /// Put plugins in the compile cache, so that a sidecar starts at once
+    Compile(project::Compile),
+    #[command(name = compiler::SUBCOMMAND, hide = true)]
+    CompilePipe,
     /// Run the sidecar
     Run(Run),
+    /// Show a sidecar's plugins and partitions
+    Status(status::Status),
     /// Look at a running group's offsets, or move them
     #[command(subcommand)]
     Offsets(Offsets),
@@ -62,6 +80,9 @@ struct Run {
     /// Pause each partition that this replica is given, until the first `pillion resume`
     #[arg(long)]
     paused: bool,
+    /// Print what the plugin would do with live records. Joins no group, and commits and writes nothing
+    #[arg(long, conflicts_with = "paused")]
+    shadow: bool,
     #[command(flatten, next_help_heading = "Instead of a file, to print records as JSON lines")]
     quick: Option<Quick>,
 }
@@ -88,7 +109,13 @@ pub fn main() -> ! {
     memory::prepare();
     threads::exit_on_panic();
     let command = Command::parse();
-    logging::init(if matches!(command, Command::Demo) { "error" } else { "info" });
+    match command {
+        Command::Demo => logging::init("error", Style::Service),
+        Command::Test(_) => {
+            logging::init("warn,pillion::plugin::host=debug,pillion::plugin::printed=info", Style::Tool)
+        }
+        _ => logging::init("info", Style::Service),
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();
     let outcome = match &runtime {
         Ok(runtime) => runtime.block_on(execute(command)),
@@ -102,11 +129,20 @@ pub fn main() -> ! {
 async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Demo => demo::run().await,
-        Command::Run(Run { config, paused, quick }) => {
+        Command::New(new) => new.run(),
+        Command::Build(build) => build.run(),
+        Command::Test(test) => tokio::task::spawn_blocking(|| test.run()).await?,
+        Command::Compile(compile) => compile.run(),
+        Command::CompilePipe => Ok(compiler::serve()?),
+        Command::Status(status) => status.run().await,
+        Command::Run(Run { config, paused, shadow, quick }) => {
             let mut config = match quick {
                 Some(Quick { brokers, group, topic, plugin }) => Config::quick(brokers, group, topic, plugin)?,
                 None => Config::load(&config)?,
             };
+            if shadow {
+                return shadow::run(config).await;
+            }
             config.pipelines.iter_mut().for_each(|pipeline| pipeline.start_paused = paused);
             Sidecar::start(config).await?.run().await
         }
@@ -122,11 +158,11 @@ async fn execute(command: Command) -> Result<()> {
 }
 
 /// A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> io::Result<()> {
+fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     write(text).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
-fn write(text: &str) -> io::Result<()> {
+fn write(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush())
 }

@@ -13,7 +13,7 @@ use super::file::{self, File, Guarantee, SinkKind};
 use super::values::ControlTopic;
 use super::{
     CONTROL_TOPIC_PREFIX, Config, DeadLetters, PipelineConfig, PluginConfig, PluginSource, SinkConfig, Subscription,
-    Topics,
+    Topics, TrialConfig,
 };
 use crate::flow::batcher::BatchLimits;
 use crate::flow::budget::Shares;
@@ -134,9 +134,6 @@ fn pipeline(entry: file::Pipeline, memory: Shares, folder: &Path) -> Result<Pipe
         }
         _ => return Err("it needs `topics` or a `topic_pattern`".into()),
     };
-    let file::Batch { max_records, max_bytes, max_wait } = entry.batch;
-    require!(max_bytes.0 <= MAX_PACKED_BYTES, "`max_bytes` may be 512MiB at most");
-    let max_records = max_records.map_or(usize::MAX, NonZeroUsize::get);
     Ok(PipelineConfig {
         group: entry.group.into(),
         subscription,
@@ -145,7 +142,7 @@ fn pipeline(entry: file::Pipeline, memory: Shares, folder: &Path) -> Result<Pipe
         control_topic,
         start_paused: false,
         plugin: entry.plugin.map(|entry| plugin(entry, folder)).transpose()?,
-        batch: BatchLimits { max_records, max_bytes: max_bytes.0, max_wait: max_wait.0 },
+        batch: batch(entry.batch)?,
         memory: if entry.max_rate_per_partition.is_some() { memory.for_waiting() } else { memory },
         max_rate: entry.max_rate.map(|rate| rate.0),
         max_rate_per_partition: entry.max_rate_per_partition.map(|rate| rate.0),
@@ -153,6 +150,27 @@ fn pipeline(entry: file::Pipeline, memory: Shares, folder: &Path) -> Result<Pipe
         dead_letters,
         replay: None,
     })
+}
+
+pub fn trial(file: File, group: Option<&str>) -> Result<TrialConfig, String> {
+    let mut chosen =
+        file.pipeline.into_iter().filter(|it| group.map_or(it.plugin.is_some(), |group| it.group == group));
+    let entry = chosen.next();
+    require!(chosen.next().is_none(), "several pipelines have a plugin; choose one with --group");
+    require!(entry.is_some() || group.is_none(), "no pipeline has the group {:?}", group.unwrap_or_default());
+    let entry = entry.unwrap_or_default();
+    let unplaced = file::Plugin { path: ".".into(), ..entry.plugin.unwrap_or_default() };
+    Ok(TrialConfig {
+        plugin: plugin(unplaced, Path::new(""))?,
+        batch: batch(entry.batch)?,
+        sink: entry.sink.map_or(Ok(SinkConfig::Stdout), sink)?,
+    })
+}
+
+fn batch(file::Batch { max_records, max_bytes, max_wait }: file::Batch) -> Result<BatchLimits, String> {
+    require!(max_bytes.0 <= MAX_PACKED_BYTES, "`max_bytes` may be 512MiB at most");
+    let max_records = max_records.map_or(usize::MAX, NonZeroUsize::get);
+    Ok(BatchLimits { max_records, max_bytes: max_bytes.0, max_wait: max_wait.0 })
 }
 
 /// Two groups may come to the same name. Keys hold the group, so they can share the topic.

@@ -6,12 +6,12 @@ mod source;
 mod values;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, fs};
 
 pub use file::{DEFAULT_LISTEN, Guarantee};
 use regex::Regex;
@@ -109,6 +109,15 @@ pub enum PluginSource {
     Embedded(&'static [u8]),
 }
 
+impl fmt::Display for PluginSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Embedded(_) => f.write_str("built into Pillion"),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum SinkConfig {
     Kafka { topics: Topics, guarantee: Guarantee },
@@ -130,13 +139,34 @@ impl Topics {
     }
 }
 
+/// What `pillion test` takes from a file.
+pub struct TrialConfig {
+    /// Without its path.
+    pub plugin: PluginConfig,
+    pub batch: BatchLimits,
+    pub sink: SinkConfig,
+}
+
+impl TrialConfig {
+    /// With no file, everything is at its default.
+    pub fn load(path: Option<&Path>, group: Option<&str>) -> Result<Self, ConfigError> {
+        let text = path.map_or(Ok(String::new()), fs::read_to_string).map_err(|error| error.to_string());
+        let config = text.and_then(|text| check::trial(source::read_plugins(&text, &environment)?, group));
+        config.map_err(|problem| ConfigError(format!("{}: {problem}", path.unwrap_or(Path::new("--group")).display())))
+    }
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let named = |problem: String| ConfigError(format!("{}: {problem}", path.display()));
         let text = fs::read_to_string(path).map_err(|error| {
             named(format!("{error}; give a UTF-8 file with --config, or use --brokers, --group and --topic instead"))
         })?;
-        Self::parse(&text, path.parent().unwrap_or(Path::new("")), &|name| std::env::var(name).ok()).map_err(named)
+        Self::parse(&text, path.parent().unwrap_or(Path::new("")), &environment).map_err(named)
     }
 
     /// Relative paths start at `folder`, and `env` answers for `${NAME}`.

@@ -6,20 +6,44 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::file::File;
 
-pub fn read(text: &str, env: &dyn Fn(&str) -> Option<String>) -> Result<File, String> {
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// Where in the text, and what.
+type Problem = (usize, String);
+
+pub fn read(text: &str, env: Env<'_>) -> Result<File, String> {
+    read_with(text, |table| table.iter_mut().try_for_each(|(_, value)| expand_all(value, env)))
+}
+
+/// Only what concerns plugins, so that a deployment's file can be used without its environment.
+pub fn read_plugins(text: &str, env: Env<'_>) -> Result<File, String> {
+    read_with(text, |table| {
+        *table = table.remove_entry("pipeline").into_iter().collect();
+        let Some((_, DeValue::Array(pipelines))) = table.iter_mut().next().map(|(key, it)| (key, it.get_mut())) else {
+            return Ok(());
+        };
+        for pipeline in pipelines.iter_mut() {
+            let DeValue::Table(pipeline) = pipeline.get_mut() else { continue };
+            for (key, value) in pipeline.iter_mut() {
+                let needed = ["plugin", "batch"].contains(&&**key.get_ref());
+                expand_all(value, &|name| env(name).or_else(|| (!needed).then(|| name.to_owned())))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn read_with(text: &str, prepare: impl FnOnce(&mut DeTable<'_>) -> Result<(), Problem>) -> Result<File, String> {
     let located = |at: usize, problem: &str| format!("line {}: {problem}", text[..at].matches('\n').count() + 1);
     let explained = |error: toml::de::Error| {
         let problem = with_suggestion(error.message());
         error.span().map_or(problem.clone(), |span| located(span.start, &problem))
     };
     let mut table = DeTable::parse(text).map_err(explained)?;
-    for (_, value) in table.get_mut().iter_mut() {
-        expand_all(value, env).map_err(|(at, problem)| located(at, &problem))?;
-    }
+    prepare(table.get_mut()).map_err(|(at, problem)| located(at, &problem))?;
     File::deserialize(Deserializer::from(table)).map_err(explained)
 }
 
-fn expand_all(value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Option<String>) -> Result<(), (usize, String)> {
+fn expand_all(value: &mut Spanned<DeValue<'_>>, env: Env<'_>) -> Result<(), Problem> {
     let at = value.span().start;
     match value.get_mut() {
         DeValue::String(text) => *text = expand(text, env).map_err(|problem| (at, problem))?.into(),
@@ -31,7 +55,7 @@ fn expand_all(value: &mut Spanned<DeValue<'_>>, env: &dyn Fn(&str) -> Option<Str
 }
 
 /// Replaces each `${NAME}`. What a variable holds stays text: it is neither parsed nor expanded again.
-fn expand(mut text: &str, env: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
+fn expand(mut text: &str, env: Env<'_>) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {

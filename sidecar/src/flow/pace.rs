@@ -34,6 +34,11 @@ impl Default for Pace {
 }
 
 impl Pace {
+    /// For calls that take whole batches from the first on.
+    pub fn unbounded() -> Self {
+        Self { records: usize::MAX, ..Self::default() }
+    }
+
     /// How many records the next call may hold.
     pub fn records(&self) -> usize {
         self.records

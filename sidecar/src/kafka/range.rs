@@ -33,7 +33,6 @@ pub fn read_range(
         let more = fetcher.drain(|_, fetched| match fetched {
             _ if outcome.is_some() => {}
             Fetched::Records(run) => {
-                heard = Instant::now();
                 let mut ends_it = |index: usize| {
                     let stamp = run.stamp(index);
                     record.truncate(0);
@@ -41,6 +40,7 @@ pub fn read_range(
                     stamp.offset >= offsets.end || visit(stamp, &record).is_break() || stamp.offset + 1 == offsets.end
                 };
                 outcome = (0..run.len()).any(&mut ends_it).then_some(Ok(()));
+                heard = Instant::now();
             }
             Fetched::End(_) => outcome = Some(Ok(())),
             Fetched::Failed { code, cause, .. } => outcome = Some(Err(Error::new(code, cause))),

@@ -19,6 +19,8 @@ pub enum Event {
     Dispatched,
     /// Reading cannot go on from where it is.
     Interrupted(Interruption),
+    /// Another plugin has taken over.
+    NewPlugin,
     /// Heard only while [`Machine::open_to_orders`](super::Machine::open_to_orders) names the revision that it follows.
     Ordered(Order),
     /// The outcome of work that was started under a claim.

@@ -155,8 +155,15 @@ impl Machine {
                 (self.brief.order, self.failures, self.narrowing) = (Some(order), 0, None);
                 self.claim_again(now);
             }
+            Event::NewPlugin if self.halt().is_some_and(|halt| halt.record.is_some()) => {
+                (self.failures, self.narrowing) = (0, None);
+                match &mut self.state {
+                    State::Draining { then, .. } => *then = Then::Claim,
+                    _ => self.proceed(Then::Claim, now),
+                }
+            }
             Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
-            Event::Dispatched | Event::Interrupted(_) | Event::Ordered(_) | Event::Report(..) => {}
+            Event::Dispatched | Event::Interrupted(_) | Event::NewPlugin | Event::Ordered(_) | Event::Report(..) => {}
         }
         self.finish_draining(now);
         mem::take(&mut self.actions)

@@ -131,6 +131,7 @@ impl Driver {
                 }
             }
             Message::Orders(orders) => self.partitions.set_orders(orders, now),
+            Message::NewPlugin => self.partitions.on_new_plugin(now),
             Message::Inspect(reply) => {
                 let owned = self.partitions.inspect(self.sink_trouble.get().or(self.commit_trouble.get()));
                 let troubles = [&self.source_trouble, &self.sink_trouble, &self.commit_trouble];

@@ -159,7 +159,7 @@ impl Feed {
         if processed.lease.is_cancelled() {
             return;
         }
-        slot.notes = processed.notes;
+        slot.notes = processed.notes.clone();
         if let Some((rest, opened)) = processed.rest.take() {
             self.rates(slot).for_each(|rate| rate.refund(rest.len()));
             let Some(intake) = &mut slot.intake else { return };
@@ -253,7 +253,7 @@ impl Feed {
         let (patience, window) = (self.allowance.patience, self.limits.max_wait);
         // Under a rate all partitions hold a backlog at once, so each may claim less beyond its share.
         let by_rate = self.rates(slot).map(|rate| rate.records_within(patience / 4 + window)).min();
-        let work = slot.notes.pace.records_within(patience + window).min(by_rate.unwrap_or(usize::MAX));
+        let work = slot.notes.calls.pace.records_within(patience + window).min(by_rate.unwrap_or(usize::MAX));
         let waits = by_rate.is_some() || !self.limits.max_wait.is_zero();
         let Some(intake) = &mut slot.intake else { return };
         match intake.regulate(self.allowance, work, waits, now) {
@@ -287,7 +287,7 @@ impl Feed {
             }
             let for_pipeline = allowed(self.rate.as_ref().map(|(_, rate)| rate), window)?;
             self.turns.advance(Some(&mut slot.ticket));
-            let (pace, narrowing) = (slot.notes.pace, slot.machine.narrowing());
+            let (pace, narrowing) = (slot.notes.calls.pace, slot.machine.narrowing());
             let for_turn =
                 if window.is_zero() { pace.records_within(2 * TURN).max(pace.records()) } else { usize::MAX };
             let most = for_pipeline.min(for_turn).min(narrowing.map_or(usize::MAX, |narrowing| narrowing.records));
@@ -304,7 +304,8 @@ impl Feed {
                         (slot.lease.clone(), narrowing.and_then(|narrowing| narrowing.verdict.clone()));
                     self.rates(slot).for_each(|rate| rate.spend(batch.len(), now));
                     let (lease, output_bytes) = (lease.expect("it runs under a claim"), self.output.limit() / 2);
-                    let _ = self.jobs.send(Job { lease, batch, opened, notes: slot.notes, verdict, output_bytes });
+                    let _ =
+                        self.jobs.send(Job { lease, batch, opened, notes: slot.notes.clone(), verdict, output_bytes });
                     self.jobs_out += 1;
                     slot.machine.step(Event::Dispatched, now);
                     self.regulate(&partition, slot, now);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
+use tracing::{error_span, info};
 
 use super::Message;
 use crate::config::PipelineConfig;
@@ -12,9 +13,10 @@ use crate::control::Control;
 use crate::kafka::{Cluster, Peeker, Settings};
 use crate::ledger::Ledger;
 use crate::offsets::origin::Layout;
-use crate::plugin::Plugin;
+use crate::plugin::{self, Current};
 use crate::record::Partition;
 use crate::steer::view::Status;
+use crate::threads::Bell;
 
 /// What the driver knows, at one moment.
 pub struct Inspection {
@@ -32,7 +34,7 @@ pub struct Owned {
 pub struct Handle {
     pub(super) group: Arc<str>,
     pub(super) config: Arc<PipelineConfig>,
-    pub(super) plugin: Option<Plugin>,
+    pub(super) plugin: Option<Current>,
     pub(super) messages: Sender<Message>,
     pub(super) cluster: Cluster,
     pub(super) ledger: Ledger,
@@ -51,7 +53,7 @@ impl Handle {
     pub(super) fn new(
         config: &PipelineConfig,
         settings: &Settings,
-        plugin: Option<Plugin>,
+        plugin: Option<Current>,
         messages: Sender<Message>,
         cluster: Cluster,
         ledger: Ledger,
@@ -76,6 +78,17 @@ impl Handle {
 
     pub fn group(&self) -> &str {
         &self.group
+    }
+
+    pub fn plugin_status(&self) -> Option<plugin::Status> {
+        self.plugin.as_ref().map(Current::status)
+    }
+
+    /// As [`Current::watch`].
+    pub fn watch_plugin(&self) -> Option<Bell> {
+        let (_span, messages) = (error_span!("pipeline", group = %self.group).entered(), self.messages.clone());
+        let plugin = self.plugin.as_ref().inspect(|plugin| info!("the plugin is {}", plugin.status().sha256))?;
+        Some(plugin.watch(move || _ = messages.send(Message::NewPlugin)))
     }
 
     pub fn stop(&self, deadline: Instant) {

@@ -34,7 +34,8 @@ impl Handle {
         let (mut views, failure) = self.views(all.filter(|partition| scope.includes(partition)).collect(), &inspection);
         self.measure_lag(&mut views);
         let failure = failure.map(|error| format!("some offsets could not be read from Kafka: {error}"));
-        (views, inspection.waiting.into_iter().chain(failure).collect())
+        let refusal = self.plugin_status().and_then(|status| status.refusal);
+        (views, inspection.waiting.into_iter().chain(failure).chain(refusal).collect())
     }
 
     /// Why a partition is halted, held up or paused.

@@ -3,6 +3,7 @@
 //! The [`driver`] thread decides everything, and never waits for a broker. What blocks is done by
 //! the [`scout`], the [`worker`]s, the sink and the ledger, which answer with [`Message`]s.
 
+pub mod caller;
 mod commands;
 mod driver;
 mod feed;
@@ -42,8 +43,8 @@ use crate::ledger::{Entry, Ledger};
 use crate::offsets::order::Orders;
 use crate::offsets::origin::Layout;
 use crate::offsets::start::{Decision, Policy};
-use crate::plugin::Plugin;
-use crate::sink::{self, Sink};
+use crate::plugin::Current;
+use crate::sink::{self, Rules, Sink};
 use crate::threads::{self, Bell};
 
 /// What the driver hears from other threads. Each answers something that it asked, so few can queue up.
@@ -55,6 +56,7 @@ enum Message {
     Sink(sink::Answer),
     Stored(Vec<Entry>),
     Orders(Orders),
+    NewPlugin,
     Inspect(Sender<Inspection>),
     Stop { deadline: Instant },
 }
@@ -63,7 +65,7 @@ enum Message {
 pub struct Prepared {
     config: PipelineConfig,
     settings: Settings,
-    plugin: Option<Plugin>,
+    plugin: Option<Current>,
     ledger: Ledger,
     member: Member,
     fetcher: Fetcher,
@@ -76,7 +78,7 @@ impl Prepared {
     pub fn new(
         config: PipelineConfig,
         settings: &Settings,
-        plugin: Option<Plugin>,
+        plugin: Option<Current>,
         ledger: Ledger,
     ) -> kafka::Result<Self> {
         let _span = error_span!("pipeline", group = %config.group).entered();
@@ -109,7 +111,8 @@ impl Prepared {
         let transactional = sink.is_transactional();
 
         let mailroom = Mailroom::new(&config, &settings).map(Arc::new);
-        let jobs = Crew { plugin, rules: sink.rules(), mailroom: mailroom.clone() }.start(workers, &config, &messages);
+        let rules = Rules::of(&config.sink, settings.max_record_bytes());
+        let jobs = Crew { plugin, rules, mailroom: mailroom.clone() }.start(workers, &config, &messages);
 
         let (requests, sink_inbox) = crossbeam_channel::unbounded();
         let answers = messages.clone();

@@ -117,6 +117,12 @@ impl Partitions {
         self.offer_orders(now);
     }
 
+    /// What the old plugin could not handle, the new one may.
+    pub fn on_new_plugin(&mut self, now: Instant) {
+        self.helpers.mailroom.iter().for_each(|mailroom| mailroom.reset_breaker());
+        self.step_all(&Event::NewPlugin, now);
+    }
+
     /// Gives each partition the order that follows its revision, if there is one.
     fn offer_orders(&mut self, now: Instant) {
         if self.orders.pending.is_empty() {
@@ -254,7 +260,7 @@ impl Partitions {
                 Action::Cancel => {
                     lease().cancel();
                     slot.lease = None;
-                    slot.notes.forget_failures();
+                    slot.notes.calls.forget_failures();
                     self.commits.forget(partition);
                 }
                 Action::Warn(trouble) => self.warnings.add(partition, trouble),

@@ -11,7 +11,10 @@ use wit_parser::Resolve;
 
 use super::bindings::WIT;
 
-pub const WRONG_WORLD: &str = "it is not a plugin of the world pillion:plugin@1.0.0 (in Rust, build a `cdylib` that calls `pillion_sdk::export!`)";
+pub const WRONG_WORLD: &str = "it is not a plugin of the world pillion:plugin@1.0.0 (start from `pillion new`; in Rust, build a `cdylib` that calls `pillion_sdk::export!`)";
+
+/// All that goes into a component besides the file.
+pub const WRAPPING: (&str, &[u8]) = (WIT, WASI_ADAPTER);
 
 /// The error says what is wrong with the file.
 pub fn from_file(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {

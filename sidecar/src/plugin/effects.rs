@@ -1,41 +1,56 @@
 //! Checks what a guest returned. None of it is trusted.
 
-use pillion_sdk::packed::{Column, NO_INDEX, Records};
+use pillion_sdk::packed::{Blobs, Column, NO_INDEX, Records, Writes};
 
 use super::bindings::pillion::plugin::types as wit;
+use super::instance::{Call, Needs};
 use crate::letter::{Cause, Kind};
 use crate::logging::one_line;
-use crate::record::{Batch, Outputs, Route};
+use crate::record::{Outputs, Route};
 
 const MAX_TARGETS: usize = 1024;
 
 /// What a call that returned has done.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Effects {
     pub outputs: Outputs,
     /// By their rising index in the batch. None of them has an output.
     pub rejections: Vec<(usize, Cause)>,
+    pub writes: Writes,
 }
 
 impl Effects {
     /// For a batch of one record.
     pub fn rejecting(cause: Cause) -> Self {
-        Self { outputs: Outputs::default(), rejections: vec![(0, cause)] }
+        Self { rejections: vec![(0, cause)], ..Self::default() }
     }
 }
 
 /// The error says why the call counts for nothing, in words that follow "the plugin".
-pub fn accept(effects: wit::Effects, batch: &Batch) -> Result<Effects, String> {
-    if !effects.state.entries.ends.is_empty() {
+pub fn accept(effects: wit::Effects, call: Call<'_>, needs: Needs) -> Result<Effects, String> {
+    if !needs.state && !effects.state.entries.ends.is_empty() {
         return Err("wrote state, though it did not ask for any".into());
     }
-    unpack(effects, batch).map_err(|flaw| format!("returned malformed output: {flaw}"))
+    let unpacked = match call {
+        Call::Handle(_, batch) => {
+            let place = |index| (batch.offsets.get(index), batch.timestamps.get(index));
+            // An output of the whole batch stands where its last record does.
+            unpack(effects, batch.len(), |source| place(source.unwrap_or(batch.len() - 1)))
+        }
+        Call::Tick(_, at) => unpack(effects, 0, |_| (at.offset, at.timestamp)),
+    };
+    unpacked.map_err(|flaw| format!("returned malformed output: {flaw}"))
 }
 
-fn unpack(mut effects: wit::Effects, batch: &Batch) -> Result<Effects, &'static str> {
+/// `place` gives the offset and the timestamp for a source among the `inputs`, or for none.
+fn unpack(
+    mut effects: wit::Effects,
+    inputs: usize,
+    place: impl Fn(Option<usize>) -> (i64, i64),
+) -> Result<Effects, &'static str> {
     effects.rejections.sort_by_key(|rejection| rejection.source);
     effects.rejections.dedup_by_key(|rejection| rejection.source);
-    let mut rejected = vec![false; batch.len()];
+    let mut rejected = vec![false; inputs];
     for rejection in &effects.rejections {
         *rejected.get_mut(rejection.source as usize).ok_or("it rejects a record that is not in the batch")? = true;
     }
@@ -54,13 +69,13 @@ fn unpack(mut effects: wit::Effects, batch: &Batch) -> Result<Effects, &'static 
         if rejected.get(source as usize) == Some(&true) {
             return Err("a rejected record has an output");
         }
-        // An output of the whole batch stands where its last record does.
-        let source = if source == NO_INDEX { batch.len() - 1 } else { source as usize };
+        let source = (source != NO_INDEX).then_some(source as usize);
         let target = (target != NO_INDEX).then_some(target);
-        if source >= batch.len() || target.is_some_and(|target| target as usize >= target_names.len()) {
+        if source >= Some(inputs) || target.is_some_and(|target| target as usize >= target_names.len()) {
             return Err("a source or a target is out of range");
         }
-        routes.push(Route { offset: batch.offsets.get(source), timestamp: batch.timestamps.get(source), target });
+        let (offset, timestamp) = place(source);
+        routes.push(Route { offset, timestamp, target });
     }
     let rejections = effects.rejections.iter().map(|wit::Rejection { source, reason }| {
         (*source as usize, Cause::new(Kind::Rejected, ["the plugin rejected the record: ", &one_line(reason)].concat()))
@@ -68,7 +83,17 @@ fn unpack(mut effects: wit::Effects, batch: &Batch) -> Result<Effects, &'static 
     Ok(Effects {
         outputs: Outputs { records, routes, target_names, ..Outputs::default() },
         rejections: rejections.collect(),
+        writes: writes(effects.state)?,
     })
+}
+
+fn writes(wit::StateWrites { entries, lifetimes }: wit::StateWrites) -> Result<Writes, &'static str> {
+    let (entries, lifetimes) = (Blobs::from_parts(entries.ends, entries.data), Column::from_bytes(lifetimes));
+    entries.check(2)?;
+    if !lifetimes.holds(entries.len() / 2) {
+        return Err("the lifetimes do not match the state writes in number");
+    }
+    Ok(Writes { entries, lifetimes })
 }
 
 #[cfg(test)]
@@ -76,6 +101,7 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
+    use crate::record::{Batch, Partition};
 
     /// For a batch of offsets 10 and 12.
     fn accept_parts(ends: &[u32], sources: &[u32], targets: &[u32], rejected: &[u32]) -> Result<Effects, String> {
@@ -93,7 +119,7 @@ mod tests {
             rejections: rejected.iter().map(|&source| wit::Rejection { source, reason: "no".into() }).collect(),
             state: wit::StateWrites { entries: wit::BlobsResult { ends: vec![], data: vec![] }, lifetimes: vec![] },
         };
-        accept(effects, &batch)
+        accept(effects, Call::Handle(&Partition::new("orders", 0), &batch), Needs::default())
     }
 
     fn accept_one(sources: &[u32], targets: &[u32]) -> Result<Route, String> {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use tracing::{debug, error, info, warn};
+use pillion_sdk::memory::MemoryState;
+use pillion_sdk::packed::Blobs;
+use tracing::{Level, debug, enabled, error, info, warn};
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -16,13 +18,15 @@ use crate::logging::one_line;
 const MAX_WASI_HANDLES: usize = 10_000;
 
 pub struct Host {
-    config: Arc<PluginConfig>,
+    pub config: Arc<PluginConfig>,
+    /// Lent for the length of a call.
+    pub state: Option<MemoryState>,
     wasi: WasiCtx,
     handles: ResourceTable,
     printed: Printed,
     panic: Option<String>,
     /// Summed over all of the guest's memories and tables.
-    memory_bytes: usize,
+    pub memory_bytes: usize,
 }
 
 impl Host {
@@ -33,7 +37,7 @@ impl Host {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_WASI_HANDLES);
-        Self { config, wasi: wasi.build(), handles, printed, panic: None, memory_bytes: 0 }
+        Self { config, state: None, wasi: wasi.build(), handles, printed, panic: None, memory_bytes: 0 }
     }
 
     /// What the guest said about its own failure, if anything, since this was last called.
@@ -89,8 +93,9 @@ impl log::Host for Host {
 
 impl metrics::Host for Host {
     fn report(&mut self, samples: Vec<metrics::Sample>) {
-        for sample in samples {
-            debug!("plugin metric: {}", one_line(&format!("{} {:?} {}", sample.name, sample.labels, sample.value)));
+        for metrics::Sample { name, labels, value, .. } in samples.iter().filter(|_| enabled!(Level::DEBUG)) {
+            let labels = Vec::from_iter(labels.iter().map(|(name, value)| format!("{name}={value:?}")));
+            debug!("plugin metric: {}", one_line(&format!("{name}{{{}}} {value}", labels.join(","))));
         }
     }
 }
@@ -102,20 +107,34 @@ impl config::Host for Host {
 }
 
 impl state::Host for Host {
-    fn get(&mut self, _keys: state::Blobs) -> Result<state::Blobs, state::StateError> {
-        Err(stateless())
+    fn get(&mut self, keys: state::Blobs) -> Result<state::Blobs, state::StateError> {
+        let keys = Blobs::from_parts(keys.ends, keys.data);
+        keys.check(1).map_err(|flaw| state::StateError::Unavailable(format!("the keys are malformed: {flaw}")))?;
+        self.answer(self.stored()?.get_many(&keys))
     }
 
-    fn scan(
-        &mut self,
-        _prefix: Vec<u8>,
-        _after: Option<Vec<u8>>,
-        _limit: u32,
-    ) -> Result<state::Blobs, state::StateError> {
-        Err(stateless())
+    fn scan(&mut self, prefix: Vec<u8>, after: Option<Vec<u8>>, limit: u32) -> Result<state::Blobs, state::StateError> {
+        self.answer(self.stored()?.scan(&prefix, after.as_deref(), limit as usize))
     }
 }
 
-fn stateless() -> state::StateError {
-    state::StateError::Unavailable("this pipeline keeps no state".into())
+impl Host {
+    fn stored(&self) -> Result<&MemoryState, state::StateError> {
+        let why = "the plugin did not ask for state, or is not handling a partition";
+        self.state.as_ref().ok_or_else(|| state::StateError::Unavailable(why.into()))
+    }
+
+    fn answer<'a>(&self, found: impl Iterator<Item = Option<&'a [u8]>>) -> Result<state::Blobs, state::StateError> {
+        let (mut blobs, mut bytes) = (Blobs::default(), 0);
+        for blob in found {
+            bytes += blob.map_or(0, <[u8]>::len);
+            if bytes > self.config.max_output {
+                let limit = ByteSize(self.config.max_output as u64);
+                return Err(state::StateError::TooLarge(format!("one read of state may give `max_output`, {limit}")));
+            }
+            blobs.push(blob);
+        }
+        let (ends, data) = blobs.into_parts();
+        Ok(state::Blobs { ends, data })
+    }
 }

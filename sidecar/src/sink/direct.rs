@@ -2,7 +2,7 @@
 
 use crossbeam_channel::Receiver;
 
-use super::{Answer, Answers, Request, Rules, Sink, Unit};
+use super::{Answer, Answers, Request, Sink, Unit};
 use crate::partition::Report;
 
 pub struct Direct(pub fn(&Unit) -> Result<(), String>);
@@ -10,10 +10,6 @@ pub struct Direct(pub fn(&Unit) -> Result<(), String>);
 impl Sink for Direct {
     fn is_transactional(&self) -> bool {
         false
-    }
-
-    fn rules(&self) -> Rules {
-        Rules::Anything
     }
 
     fn run(self: Box<Self>, requests: Receiver<Request>, answers: Answers) {

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::outlet::Outlet;
-use super::{Answer, Answers, Request, Rules, Sink, Unit};
+use super::{Answer, Answers, Request, Sink, Unit};
 use crate::flow::rounds::Rounds;
 use crate::kafka::{Cluster, Error, Result};
 use crate::lease::Lease;
@@ -38,10 +38,6 @@ struct Round {
 impl Sink for KafkaSink {
     fn is_transactional(&self) -> bool {
         self.outlet.is_transactional()
-    }
-
-    fn rules(&self) -> Rules {
-        Rules::Kafka { topics: self.outlet.topics.clone(), max_record_bytes: self.outlet.settings.max_record_bytes() }
     }
 
     fn run(mut self: Box<Self>, requests: Receiver<Request>, answers: Answers) {

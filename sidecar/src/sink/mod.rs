@@ -14,6 +14,7 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 use outlet::Outlet;
 pub use rules::Rules;
+pub use stdout::write_line;
 
 use crate::config::{Guarantee, PipelineConfig, SinkConfig, Topics};
 use crate::flow::budget::Charge;
@@ -62,8 +63,6 @@ pub type Answers = Arc<dyn Fn(Answer) + Send + Sync>;
 pub trait Sink: Send {
     /// Whether it commits the group's offsets together with the outputs.
     fn is_transactional(&self) -> bool;
-
-    fn rules(&self) -> Rules;
 
     /// Serves requests until there are no more.
     fn run(self: Box<Self>, requests: Receiver<Request>, answers: Answers);

@@ -3,7 +3,7 @@
 use crossbeam_channel::Receiver;
 
 use super::outlet::Outlet;
-use super::{Answer, Answers, Request, Rules, Sink};
+use super::{Answer, Answers, Request, Sink};
 use crate::threads;
 
 pub struct Relay {
@@ -14,10 +14,6 @@ pub struct Relay {
 impl Sink for Relay {
     fn is_transactional(&self) -> bool {
         self.sink.is_transactional()
-    }
-
-    fn rules(&self) -> Rules {
-        self.sink.rules()
     }
 
     fn run(self: Box<Self>, requests: Receiver<Request>, answers: Answers) {

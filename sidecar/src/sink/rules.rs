@@ -1,4 +1,4 @@
-use crate::config::Topics;
+use crate::config::{SinkConfig, Topics};
 use crate::logging::one_line;
 use crate::record::Outputs;
 
@@ -10,6 +10,13 @@ pub enum Rules {
 }
 
 impl Rules {
+    pub fn of(sink: &SinkConfig, max_record_bytes: usize) -> Self {
+        match sink {
+            SinkConfig::Kafka { topics, .. } => Self::Kafka { topics: topics.clone(), max_record_bytes },
+            SinkConfig::Stdout | SinkConfig::None => Self::Anything,
+        }
+    }
+
     pub fn check(&self, outputs: &Outputs) -> Result<(), String> {
         let Self::Kafka { topics, max_record_bytes } = self else { return Ok(()) };
         if let Some(unknown) = outputs.target_names.iter().enumerate().find_map(|(index, name)| {

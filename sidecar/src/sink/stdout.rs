@@ -19,8 +19,7 @@ pub fn print(unit: &Unit) -> Result<(), String> {
 fn write_lines(partition: &Partition, outputs: &Outputs, out: &mut impl Write) -> io::Result<()> {
     let mut lines = Vec::new();
     for index in 0..outputs.routes.len() {
-        serde_json::to_writer(&mut lines, &Line { partition, outputs, index })?;
-        lines.push(b'\n');
+        write_line(partition, outputs, index, &mut lines);
         if lines.len() >= CHUNK_BYTES {
             out.write_all(&lines)?;
             lines.clear();
@@ -28,6 +27,11 @@ fn write_lines(partition: &Partition, outputs: &Outputs, out: &mut impl Write) -
     }
     out.write_all(&lines)?;
     out.flush()
+}
+
+pub fn write_line(partition: &Partition, outputs: &Outputs, index: usize, lines: &mut Vec<u8>) {
+    serde_json::to_writer(&mut *lines, &Line { partition, outputs, index }).expect("it holds only numbers and text");
+    lines.push(b'\n');
 }
 
 struct Line<'a> {
