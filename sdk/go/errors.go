@@ -41,19 +41,19 @@ func catchPanic(err *error) {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); !isPlumbing(frame.Function) {
+		if frame, more = frames.Next(); !isPlumbing(frame) {
 			fmt.Fprintf(&text, "\nat %s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
 		}
 	}
 	*err = errors.New(text.String())
 }
 
-// plumbing holds how the names of the SDK's and the runtime's functions begin.
-var plumbing = []string{
-	"pillion.invalid/pillion.", "pillion.invalid/pillion/internal/", "pillion.invalid/pillion/pilliontest.",
-	"pillion:plugin/", "runtime.", "internal/", "testing.",
-}
-
-func isPlumbing(function string) bool {
-	return slices.ContainsFunc(plumbing, func(prefix string) bool { return strings.HasPrefix(function, prefix) })
+// isPlumbing knows the SDK's frames by their file, because an inlined closure takes its caller's name.
+func isPlumbing(frame runtime.Frame) bool {
+	_, thisFile, _, _ := runtime.Caller(0)
+	if strings.HasPrefix(frame.File, path.Dir(thisFile)+"/") {
+		return !strings.HasSuffix(frame.File, "_test.go")
+	}
+	runtimes := []string{"pillion:plugin/", "runtime.", "internal/", "testing."}
+	return slices.ContainsFunc(runtimes, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
 }

@@ -23,7 +23,9 @@ var failOnRequest = pillion.Handlers{UsesState: true, Record: func(record pillio
 	case "retry":
 		return fmt.Errorf("the store: %w", pillion.RetryAfter("busy", time.Second))
 	case "panic":
-		explode(nil)
+		for range record.Headers() { // This puts frames of the SDK's among the plugin's.
+			explode(nil)
+		}
 	}
 	return nil
 }}
@@ -62,7 +64,8 @@ func TestAWrappedRetryEndsTheCallAndLeavesNothingForTheNext(t *testing.T) {
 }
 
 func TestAPanicFailsTheCallWithOnlyThePluginsFrames(t *testing.T) {
-	_, err := start(t, failOnRequest).Handle(values("a", "panic")...)
+	record := pilliontest.Record{Value: []byte("panic"), Headers: []pilliontest.Header{{}}}
+	_, err := start(t, failOnRequest).Handle(record)
 	want := regexp.MustCompile(`^panic: runtime error: index out of range .*\n` +
 		`at tests\.explode \(failures_test\.go:\d+\)(\nat tests\.\S+ \(failures_test\.go:\d+\))+$`)
 	if _, isRetry := pilliontest.RetryDelay(err); err == nil || isRetry || !want.MatchString(err.Error()) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"log"
 	"os"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -20,8 +19,6 @@ func main() {
 	if len(os.Args) != 5 {
 		log.Fatal("expected BROKERS GROUP INPUT OUTPUT")
 	}
-	// Nearly all of the heap is short-lived fetches, so the default would collect far more often than it needs to.
-	debug.SetGCPercent(400)
 	client, err := kgo.NewClient(
 		kgo.SeedBrokers(strings.Split(os.Args[1], ",")...),
 		kgo.ConsumerGroup(os.Args[2]),
