@@ -39,12 +39,13 @@ class Exports(exports.Handler):
     """No exception but `Err` may leave these methods: it would trap."""
 
     definition: ClassVar[type[Plugin]]
-    _instance: Instance
+    # On the class, because componentize-py makes a new object for each call.
+    _instance: ClassVar[Instance]
 
     def init(self) -> types.Needs:
         seeds.renew()
         try:
-            self._instance = Instance(self.definition, config.json(), Sidecar())
+            Exports._instance = Instance(self.definition, config.json(), Sidecar())
         except BaseException as error:
             raise Err(reason(error)) from None
         return types.Needs(self._instance.uses_state, self._instance.tick_interval_ms)
