@@ -45,6 +45,22 @@ need_wasm_rust() {
   fi
 }
 
+need_go() {
+  if ! has go || ! printf '%s\n' go1.26 "$(go env GOVERSION)" | sort --check=quiet --version-sort; then
+    from_conda go-1.26 'go-nocgo=1.26'
+  fi
+}
+
+need_python() {
+  python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || from_conda python python=3.11
+}
+
+need_node() {
+  if ! has npm || ! printf '%s\n' v20.19 "$(node --version)" | sort --check=quiet --version-sort; then
+    from_conda node nodejs=22
+  fi
+}
+
 # librdkafka is compiled from source, against the system's OpenSSL and zlib.
 need_c_libraries() {
   if has cc && has make && pkg-config --exists openssl zlib 2> /dev/null; then

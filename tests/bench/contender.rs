@@ -1,6 +1,7 @@
 //! Runs one client over the input, and measures it from outside.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -27,6 +28,9 @@ pub enum Contender {
     Pillion,
     Java,
     Streams,
+    FranzGo,
+    Node,
+    Confluent,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +54,10 @@ impl Course {
         Self { brokers: broker.address.clone(), pipeline: Self::filter(), untuned: false }
     }
 
+    pub fn with_plugin(broker: &Broker, file: &Path) -> Self {
+        Self { pipeline: format!("plugin.path = {file:?}"), ..Self::to(broker) }
+    }
+
     pub fn filter() -> String {
         format!("plugin.path = {:?}", repository("plugins/filter/filter.wasm"))
     }
@@ -62,7 +70,7 @@ pub struct Client {
 }
 
 impl Contender {
-    pub const ALL: [Self; 5] =
+    pub const USUAL: [Self; 5] =
         [Self::PillionExactlyOnce, Self::StreamsExactlyOnce, Self::Pillion, Self::Java, Self::Streams];
 
     pub fn name(self) -> &'static str {
@@ -72,6 +80,9 @@ impl Contender {
             Self::Pillion => "Pillion, at-least-once",
             Self::Java => "Java consumer, at-least-once",
             Self::Streams => "Kafka Streams, at-least-once",
+            Self::FranzGo => "Go: franz-go",
+            Self::Node => "JavaScript: Node",
+            Self::Confluent => "Python: confluent-kafka",
         }
     }
 
@@ -110,7 +121,14 @@ impl Contender {
             ];
             arguments.map(String::from).to_vec()
         };
+        let native = |language: &str| {
+            let script = repository(&format!("scripts/sdk-{language}")).display().to_string();
+            [&script, "peer", brokers, group, &input.name, &output.name].map(String::from).to_vec()
+        };
         command.args(match self {
+            Self::FranzGo => native("go"),
+            Self::Node => native("js"),
+            Self::Confluent => native("python"),
             Self::PillionExactlyOnce => pillion("exactly-once"),
             Self::Pillion => pillion("at-least-once"),
             Self::Java => java("PlainConsumer", ""),
@@ -136,6 +154,7 @@ impl Contender {
         });
         input.wait_until_consumed(&group);
         let peak_rss_mb = client.memory_mb("VmHWM:");
+        assert!(!client.log().contains("one at a time"), "a call of the plugin failed");
         drop(client);
         assert_eq!(Tally::of(&output), expected.output, "the output of {} is wrong", self.name());
         output.delete();

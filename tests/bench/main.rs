@@ -3,7 +3,9 @@
 mod contender;
 mod faults;
 mod flow;
+mod languages;
 mod orders;
+mod reloads;
 mod scale;
 mod takeover;
 
@@ -11,6 +13,7 @@ mod takeover;
 #[path = "../e2e/support"]
 mod support {
     pub mod broker;
+    pub mod plugins;
     pub mod proxy;
     pub mod wait;
 }
@@ -32,7 +35,13 @@ const PARTITIONS: i32 = 12;
 enum Benchmark {
     /// The filter, beside the Java peers
     Filter,
-    /// The same with round trips of 200 ms, beside the Java consumer on its defaults
+    /// The filter in each language, beside that language's own Kafka client
+    Languages,
+    /// Each SDK's own share of a plugin's time
+    Shares,
+    /// Starts with and without the compile cache, and the pause of a reload
+    Reloads,
+    /// The filter with round trips of 200 ms, beside the Java consumer on its defaults
     Far,
     /// The filter with 10% rejects, beside itself with none
     Rejects,
@@ -73,6 +82,9 @@ fn main() {
     );
     match benchmark {
         Benchmark::Filter => filter(&broker, logs.path(), records, rounds, only),
+        Benchmark::Languages => languages::run(&broker, logs.path(), records, rounds),
+        Benchmark::Shares => languages::shares(rounds),
+        Benchmark::Reloads => reloads::run(&broker, records, rounds),
         Benchmark::Far => faults::far(&broker, &proxy, records, rounds),
         Benchmark::Rejects => faults::rejects(&broker, records, rounds),
         Benchmark::Memory => flow::memory(&broker, &proxy, records),
@@ -85,7 +97,7 @@ fn main() {
 fn filter(broker: &Broker, logs: &Path, records: u64, rounds: usize, only: Vec<Contender>) {
     let input = broker.topic("orders", PARTITIONS);
     let expected = orders::write(&input, records, 0);
-    let contenders = if only.is_empty() { Contender::ALL.to_vec() } else { only };
+    let contenders = if only.is_empty() { Contender::USUAL.to_vec() } else { only };
     let runs = race(rounds, contenders.len(), |index| {
         read_into_page_cache(logs);
         contenders[index].measure(&Course::to(broker), &input, &expected)
@@ -95,15 +107,19 @@ fn filter(broker: &Broker, logs: &Path, records: u64, rounds: usize, only: Vec<C
 
 /// Runs each of `entrants` once in each round, and returns each one's runs.
 fn race(rounds: usize, entrants: usize, run: impl Fn(usize) -> Figures) -> Vec<Vec<Figures>> {
-    // From here on this process only watches or relays, and must not take the client's core to do so.
-    let pin = ["--all-tasks", "--pid", "--cpu-list", BROKER_CORE, &std::process::id().to_string()];
-    assert!(Command::new("taskset").args(pin).output().unwrap().status.success());
+    leave_client_core();
     let mut runs = vec![Vec::new(); entrants];
     for round in 1..=rounds {
         // Each round begins with another, so that none always has the same place.
         (0..entrants).map(|place| (place + round) % entrants).for_each(|index| runs[index].push(run(index)));
     }
     runs
+}
+
+/// From here on this process only watches or relays, and must not take the client's core to do so.
+fn leave_client_core() {
+    let pin = ["--all-tasks", "--pid", "--cpu-list", BROKER_CORE, &std::process::id().to_string()];
+    assert!(Command::new("taskset").args(pin).output().unwrap().status.success());
 }
 
 /// A virtual machine may reclaim pages that lie idle, and whoever came next would pay for that.
@@ -122,17 +138,21 @@ fn spread(runs: &[Figures], figure: fn(&Figures) -> f64) -> [f64; 3] {
     [sorted[0], sorted[sorted.len() / 2], sorted[sorted.len() - 1]]
 }
 
-fn report(contenders: &[Contender], runs: &[Vec<Figures>]) {
+fn table<'a>(names: impl Iterator<Item = &'a str>, runs: &[Vec<Figures>]) {
     println!(
         "\n| Client | records/s, median | lowest to highest | CPU ns/record | peak RSS, MB |\n|---|---|---|---|---|"
     );
-    for (contender, runs) in contenders.iter().zip(runs) {
+    for (name, runs) in names.zip(runs) {
         let [low, rate, high] = spread(runs, |run| run.records_per_second);
         let ([_, cpu, _], [_, _, memory]) =
             (spread(runs, |run| run.cpu_nanos_per_record), spread(runs, |run| run.peak_rss_mb));
-        println!("| {} | {rate:.0} | {low:.0} to {high:.0} | {cpu:.0} | {memory:.0} |", contender.name());
+        println!("| {name} | {rate:.0} | {low:.0} to {high:.0} | {cpu:.0} | {memory:.0} |");
     }
     println!();
+}
+
+fn report(contenders: &[Contender], runs: &[Vec<Figures>]) {
+    table(contenders.iter().map(|contender| contender.name()), runs);
     let rate = |wanted: Contender| {
         let position = contenders.iter().position(|&contender| contender == wanted)?;
         Some(spread(&runs[position], |run| run.records_per_second)[1])

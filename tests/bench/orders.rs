@@ -23,6 +23,9 @@ pub struct Tally {
 
 impl Tally {
     fn add(&mut self, key: &[u8], value: &[u8]) {
+        // Languages write the last number, the amount, as 19.00, 19.0 or 19.
+        let text = str::from_utf8(value).unwrap().strip_suffix('}').unwrap();
+        let value = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
         let mut hasher = DefaultHasher::new();
         (key, value).hash(&mut hasher);
         self.count += 1;
@@ -44,7 +47,32 @@ pub struct Expected {
     pub broken: u64,
 }
 
-/// Writes orders of about 200 bytes, a quarter of them paid. `broken_percent` of them are cut short.
+pub struct Order {
+    pub key: String,
+    pub json: String,
+    /// What the filter emits for it.
+    paid: Option<String>,
+}
+
+/// About 200 bytes. A quarter are paid.
+pub fn order(id: u64, rng: &mut Rng) -> Order {
+    let key = format!("c{:07}", rng.u32(..CUSTOMERS));
+    let status = ["new", "paid", "shipped", "cancelled"][rng.usize(..4)];
+    let amount = format!("{}.{:02}", rng.u32(1..2000), rng.u32(..100));
+    let json = format!(
+        r#"{{"id":{id},"customer":"{key}","created_at":"2026-05-{:02}T{:02}:{:02}:00Z","status":"{status}","amount":{amount},"currency":"EUR","items":[{{"sku":"SKU-{:06}","quantity":{}}}],"country":"{}","gift":{}}}"#,
+        rng.u8(1..29),
+        rng.u8(..24),
+        rng.u8(..60),
+        rng.u32(..1_000_000),
+        rng.u8(1..12),
+        ["DE", "FR", "NL", "PT", "SE"][rng.usize(..5)],
+        rng.bool(),
+    );
+    Order { key, json, paid: (status == "paid").then(|| format!(r#"{{"id":{id},"amount":{amount}}}"#)) }
+}
+
+/// `broken_percent` of the orders are cut short.
 pub fn write(input: &Topic<'_>, count: u64, broken_percent: u8) -> Expected {
     write_with(input, &[("linger.ms", "50"), ("batch.size", "262144")], count, broken_percent)
 }
@@ -54,27 +82,15 @@ pub fn write_with(input: &Topic<'_>, settings: &[(&str, &str)], count: u64, brok
     let writer = input.broker.writer(settings);
     let (mut rng, mut expected) = (Rng::with_seed(count), Expected::default());
     for id in 0..count {
-        let key = format!("c{:07}", rng.u32(..CUSTOMERS));
-        let status = ["new", "paid", "shipped", "cancelled"][rng.usize(..4)];
-        let amount = format!("{}.{:02}", rng.u32(1..2000), rng.u32(..100));
-        let mut order = format!(
-            r#"{{"id":{id},"customer":"{key}","created_at":"2026-05-{:02}T{:02}:{:02}:00Z","status":"{status}","amount":{amount},"currency":"EUR","items":[{{"sku":"SKU-{:06}","quantity":{}}}],"country":"{}","gift":{}}}"#,
-            rng.u8(1..29),
-            rng.u8(..24),
-            rng.u8(..60),
-            rng.u32(..1_000_000),
-            rng.u8(1..12),
-            ["DE", "FR", "NL", "PT", "SE"][rng.usize(..5)],
-            rng.bool(),
-        );
+        let Order { key, mut json, paid } = order(id, &mut rng);
         let broken = rng.u8(..100) < broken_percent;
-        order.truncate(order.len() - usize::from(broken));
+        json.truncate(json.len() - usize::from(broken));
         expected.broken += u64::from(broken);
-        while writer.send(BaseRecord::to(&input.name).key(&key).payload(&order)).is_err() {
+        while writer.send(BaseRecord::to(&input.name).key(&key).payload(&json)).is_err() {
             thread::sleep(Duration::from_millis(5));
         }
-        if status == "paid" && !broken {
-            expected.output.add(key.as_bytes(), format!(r#"{{"id":{id},"amount":{amount}}}"#).as_bytes());
+        if let Some(paid) = paid.filter(|_| !broken) {
+            expected.output.add(key.as_bytes(), paid.as_bytes());
         }
     }
     writer.flush(PATIENCE).unwrap();

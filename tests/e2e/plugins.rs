@@ -95,6 +95,14 @@ fn a_batch_that_is_over_the_output_cap_only_as_a_whole_goes_through() {
 }
 
 #[test]
+fn a_guest_whose_memory_creeps_is_replaced_before_any_call_fails() {
+    let limits = "plugin.max_memory = '32MiB'\nbatch.max_records = 2";
+    let sidecar = obeyed(|setup| setup.misbehave().with(limits), &["leak 1000000", "kept"].repeat(200));
+    assert_eq!(sidecar.printed_values(), ["kept"; 200]);
+    assert!(!sidecar.log().contains("max_memory"));
+}
+
+#[test]
 fn retry_later_offers_the_same_records_again_and_repeats_no_output() {
     let sidecar = obeyed(Setup::misbehave, &["a", "retry 3", "b"]);
     assert_eq!(sidecar.printed_values(), ["a", "retry 3", "b"]);

@@ -157,10 +157,7 @@ impl Machine {
             }
             Event::NewPlugin if self.halt().is_some_and(|halt| halt.record.is_some()) => {
                 (self.failures, self.narrowing) = (0, None);
-                match &mut self.state {
-                    State::Draining { then, .. } => *then = Then::Claim,
-                    _ => self.proceed(Then::Claim, now),
-                }
+                self.claim_again(now);
             }
             Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
             Event::Dispatched | Event::Interrupted(_) | Event::NewPlugin | Event::Ordered(_) | Event::Report(..) => {}

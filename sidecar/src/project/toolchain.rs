@@ -15,6 +15,8 @@ use super::{Language, WASM, fingerprint};
 use crate::plugin::Look;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
+/// A guest has one thread, so Go's concurrent collector would fall behind a busy call.
+const GO_COLLECTOR: &str = "-ldflags=-X=runtime.godebugDefault=gcstoptheworld=1";
 const VENV_PYTHON: &str = ".venv/bin/python";
 
 /// Writes the project's `plugin.wasm`, and returns its path. A sidecar that watches it never sees half of one.
@@ -44,7 +46,7 @@ impl Project {
         let (tools, mut componentize) = match self.language {
             Language::Rust => return install(&self.cargo()?, wasm),
             Language::Go => {
-                let mut go = self.command("go", ["build", "-trimpath", "-buildmode=c-shared", "-o"]);
+                let mut go = self.command("go", ["build", "-trimpath", "-buildmode=c-shared", GO_COLLECTOR, "-o"]);
                 self.run(go.arg(&out).arg(".").envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]))?;
                 return install(&out, wasm);
             }
@@ -141,7 +143,7 @@ fn how_to_install(language: Language) -> &'static str {
             "install Rust with `curl -sSf https://sh.rustup.rs | sh -s -- --target wasm32-unknown-unknown`"
         }
         Language::Go => {
-            "install Go 1.24 or later with `brew install go` or `apt install golang-go`, or from https://go.dev/dl"
+            "install Go 1.26 or later with `brew install go` or `apt install golang-go`, or from https://go.dev/dl"
         }
         Language::Python => {
             "install Python 3.11 or later with `brew install python` or `apt install python3 python3-venv`"

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::line::{self, Fields, Line, OUTCOMES};
 use crate::logging::one_line;
 
-const PLAIN_FIELDS: [&str; 5] = ["topic", "partition", "offset", "timestamp", "target"];
+const PLAIN_FIELDS: [&str; 6] = ["topic", "partition", "offset", "timestamp", "target", "after_ms"];
 
 pub struct Expected<'a>(Vec<Line<'a>>);
 

@@ -58,7 +58,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn is_outcome(&self) -> bool {
-        OUTCOMES.iter().any(|name| self.raw(name).is_some_and(|why| why.starts_with('"'))) && self.has_only(&OUTCOMES)
+        OUTCOMES.iter().any(|name| self.raw(name).is_some_and(|why| why.starts_with('"')))
+            && self.has_only(&["rejected", "retry", "after_ms"])
     }
 
     pub fn is_tick(&self) -> bool {

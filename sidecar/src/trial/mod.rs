@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::flow::pace::{Aim, Pace};
 use crate::pipeline::caller::{Caller, Calls};
 use crate::plugin::{Call, Current, Effects, Stop};
-use crate::record::{Batch, Outputs, Partition, Route};
+use crate::record::{Batch, Partition, Route};
 use crate::sink::{self, Rules};
 use crate::threads;
 
@@ -82,7 +82,7 @@ impl Trial {
                 }
                 Ok(None) => {}
                 Err((reason, after)) => {
-                    report.note(partition, part.first, "retry", &reason);
+                    report.retry(partition, part.first, &reason, after);
                     return Err(Retry { from: done, after });
                 }
             }
@@ -100,10 +100,8 @@ impl Trial {
                     state.apply(&effects.writes);
                     report.add(partition, &effects, |_| at.offset);
                 }
-                Err(Stop::RetryLater { reason, .. }) => report.note(partition, at.offset, "retry", &reason),
-                Err(Stop::Fault(cause)) => {
-                    report.note(partition, at.offset, "rejected", &format!("on a tick, {}", cause.text))
-                }
+                Err(Stop::RetryLater { reason, after }) => report.retry(partition, at.offset, &reason, after),
+                Err(Stop::Fault(cause)) => report.reject(partition, at.offset, &format!("on a tick, {}", cause.text)),
             }
         }
     }
@@ -113,26 +111,33 @@ impl Report {
     /// In the order of their sources.
     fn add(&mut self, partition: &Partition, effects: &Effects, offset_of: impl Fn(usize) -> i64) {
         let mut rejections = effects.rejections.iter().map(|(index, cause)| (offset_of(*index), cause)).peekable();
-        let outputs: &Outputs = &effects.outputs;
+        let outputs = &effects.outputs;
         for index in 0..=outputs.routes.len() {
             let route = outputs.routes.get(index);
             while let Some((offset, cause)) =
                 rejections.next_if(|(offset, _)| route.is_none_or(|it| *offset <= it.offset))
             {
-                self.note(partition, offset, "rejected", &cause.text);
+                self.reject(partition, offset, &cause.text);
             }
             if route.is_some() {
                 sink::write_line(partition, outputs, index, &mut self.lines);
             }
         }
         self.outputs += outputs.routes.len();
-        self.rejections += effects.rejections.len();
     }
 
-    fn note(&mut self, Partition { topic, index }: &Partition, offset: i64, what: &str, why: &str) {
-        let (topic, why) = (json!(topic), json!(why));
-        self.lines.extend(
-            format!("{{\"topic\":{topic},\"partition\":{index},\"offset\":{offset},\"{what}\":{why}}}\n").bytes(),
-        );
+    fn reject(&mut self, partition: &Partition, offset: i64, why: &str) {
+        self.rejections += 1;
+        self.note(partition, offset, format!(r#""rejected":{}"#, json!(why)));
+    }
+
+    fn retry(&mut self, partition: &Partition, offset: i64, why: &str, after: Duration) {
+        self.note(partition, offset, format!(r#""retry":{},"after_ms":{}"#, json!(why), after.as_millis()));
+    }
+
+    fn note(&mut self, Partition { topic, index }: &Partition, offset: i64, fields: String) {
+        self.lines
+            .extend(format!(r#"{{"topic":{},"partition":{index},"offset":{offset},{fields}}}"#, json!(topic)).bytes());
+        self.lines.push(b'\n');
     }
 }

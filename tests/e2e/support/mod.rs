@@ -1,16 +1,18 @@
 pub mod broker;
 pub mod load;
+#[allow(dead_code, reason = "shared with the SDKs' tests, which use the rest")]
+pub mod plugins;
 #[allow(dead_code, reason = "shared with the benchmark and the chaos run, which use the rest")]
 pub mod proxy;
 mod replica;
 pub mod sidecar;
 pub mod wait;
 
-use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
 pub use broker::{Broker, Record, Topic};
 pub use load::Load;
+pub use plugins::built_plugin;
 pub use proxy::{Proxy, api};
 pub use sidecar::{Setup, Sidecar};
 pub use wait::{repository, until};
@@ -46,12 +48,4 @@ pub fn kafka() -> &'static Broker {
 pub fn proxy() -> Proxy {
     let unused = SHARED.1.lock().unwrap().pop();
     unused.expect("the tests have used every proxy: raise PROXIES")
-}
-
-/// A plugin as `scripts/build-plugins` has just built it.
-pub fn built_plugin(name: &str) -> PathBuf {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    let path = target.join(format!("plugins/wasm32-unknown-unknown/plugin/{name}.wasm"));
-    assert!(path.exists(), "run scripts/test, which builds {}", path.display());
-    path
 }

@@ -122,6 +122,9 @@ impl Replica {
     pub fn tick(&mut self, cluster: &mut Cluster) {
         for index in 0..PARTITIONS {
             self.step(index, Event::Tick, cluster);
+            if cluster.dice.one_in(200) {
+                self.step(index, Event::NewPlugin, cluster);
+            }
             if self.slots[index].is_none() || cluster.logs[index].orders.is_empty() {
                 continue;
             }
