@@ -48,6 +48,9 @@ fn a_bad_line_is_named_before_anything_runs() {
 fn only_what_has_the_form_of_a_record_is_taken_for_one() {
     let lines = [r#"{"value":21.5,"timestamp":7}"#, r#"{"value":"x","unit":"m"}"#, r#"{"key":"k"}"#, "null"];
     assert_eq!(forwarded(lines.join("\n"), &[]).ok().texts("value"), lines);
+    for (line, complaint) in lines.iter().zip(["so put it in quotes", "no field `unit`", "needs a `value`"]) {
+        forwarded(format!("{line}\n{{\"value\": \"x\"}}"), &[]).ended(2, &["line 1: a record", complaint, "--bare"]);
+    }
     let lookalikes = [r#"{"value":{"a": 1.10}}"#, r#"{"tick":5}"#];
     assert_eq!(forwarded(lookalikes.join("\n"), &[]).ok().texts("value"), [r#"{"a": 1.10}"#]);
     assert_eq!(forwarded(lookalikes.join("\n"), &["--bare"]).ok().texts("value"), lookalikes);

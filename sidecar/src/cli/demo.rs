@@ -47,7 +47,7 @@ pub async fn run() -> Result<()> {
     let (listen, shop) = (config.listen, Shop::new(&brokers)?);
     let sidecar = Sidecar::start(config).await?;
     let program = std::env::args().next().unwrap_or_else(|| "pillion".into());
-    print(&format!(
+    print(format!(
         "Orders flow from the topic `orders`, through a WebAssembly filter, to the topic `paid`.\n\
          The broker is an embedded stand-in on {brokers}, and the API is on {listen}.\n\n\
          In another terminal, try:   {program} offsets list\n\

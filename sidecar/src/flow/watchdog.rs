@@ -1,6 +1,7 @@
 //! Notices partitions that have records to read, and get none.
 
 use std::collections::HashMap;
+use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::record::Partition;
@@ -18,12 +19,31 @@ pub struct Watchdog {
     next_look: Option<Instant>,
     suspects: Waiting,
     stalled: Waiting,
+    /// Whether the input has been out of room since the last look, and whether it had been before that look.
+    crowded_since: bool,
+    was_crowded: bool,
 }
 
 impl Watchdog {
     pub fn new(now: Instant) -> Self {
         let next_look = Some(now + FIRST_INTERVAL);
-        Self { interval: FIRST_INTERVAL, next_look, suspects: Waiting::new(), stalled: Waiting::new() }
+        Self {
+            interval: FIRST_INTERVAL,
+            next_look,
+            suspects: Waiting::new(),
+            stalled: Waiting::new(),
+            crowded_since: false,
+            was_crowded: false,
+        }
+    }
+
+    pub fn note_crowding(&mut self, crowded: bool) {
+        self.crowded_since |= crowded;
+    }
+
+    /// Whether a lack of room may explain what the last look found.
+    pub fn was_crowded(&self) -> bool {
+        self.was_crowded
     }
 
     /// Whether to ask the broker now. Answer with [`Watchdog::found`].
@@ -33,6 +53,7 @@ impl Watchdog {
 
     /// `behind` are those for which the broker has records. Returns those that were so at the last look too.
     pub fn found(&mut self, behind: Waiting, now: Instant) -> impl Iterator<Item = &Partition> {
+        self.was_crowded = mem::take(&mut self.crowded_since);
         self.stalled = behind.clone();
         self.stalled.retain(|partition, offset| self.suspects.get(partition) == Some(offset));
         self.interval = if self.stalled.is_empty() { FIRST_INTERVAL } else { LONGEST_INTERVAL.min(self.interval * 2) };

@@ -52,8 +52,6 @@ pub struct Feed {
     refilling: HashMap<Partition, Instant>,
     wary: bool,
     watchdog: Watchdog,
-    /// Whether the input has been spent since the watchdog last looked, and whether it had been then.
-    crowded: [bool; 2],
 }
 
 impl Feed {
@@ -78,7 +76,6 @@ impl Feed {
             refilling: HashMap::new(),
             wary: true,
             watchdog: Watchdog::new(Instant::now()),
-            crowded: [false; 2],
         }
     }
 
@@ -145,7 +142,7 @@ impl Feed {
         let rate_allows = self.dispatch(slots, &mut interrupted, now).err();
         self.refill(slots, now);
         let crowded = self.input.is_spent();
-        self.crowded[0] |= crowded;
+        self.watchdog.note_crowding(crowded);
         self.fetcher.admit(!crowded, self.wary, now);
         (rate_allows.into_iter().chain(self.turns.next_alarm()).min(), interrupted)
     }
@@ -180,13 +177,12 @@ impl Feed {
         if self.fetcher.take_skipping() {
             behind.clear();
         }
-        self.crowded = [false, self.crowded[0]];
         let stalled = Vec::from_iter(self.watchdog.found(behind, now).cloned());
         if stalled.is_empty() {
             return;
         }
         let intakes = slots.iter_mut().filter_map(|(partition, slot)| Some((partition, slot.intake.as_mut()?)));
-        if self.crowded[1] {
+        if self.watchdog.was_crowded() {
             let busy = intakes.filter_map(|(partition, intake)| intake.give_way().then_some(partition));
             return busy.for_each(|partition| self.fetcher.stop(partition));
         }
@@ -203,7 +199,7 @@ impl Feed {
     }
 
     fn stall(&self) -> &'static str {
-        if self.crowded[1] {
+        if self.watchdog.was_crowded() {
             "waiting for its turn, while the backlogs of other partitions take the room"
         } else {
             "there are records to read, but none arrive; fetching again on new connections"

@@ -38,10 +38,18 @@ impl Input {
     pub fn read(file: &[u8], limits: BatchLimits, all_bare: bool) -> Result<Self, String> {
         let mut reader =
             Reader { input: Self::default(), limits, run: None, next_offsets: HashMap::new(), opened: Instant::now() };
+        let located = |number, problem| format!("line {number}: {problem}; if each line is a value, add --bare");
+        let mut near_miss = None;
         for line in line::lines(file) {
             let line = line?;
-            let problem = |problem| format!("line {}: {problem}; if each line is a value, add --bare", line.number);
-            reader.take(&line, all_bare).map_err(problem)?;
+            reader.take(&line, all_bare).map_err(|problem| located(line.number, problem))?;
+            if near_miss.is_none() && !line.fields.is_record() {
+                near_miss = line.fields.near_miss().map(|problem| located(line.number, problem));
+            }
+        }
+        // Among records, it is more likely one with a slip than a bare value.
+        if let Some(problem) = near_miss.filter(|_| reader.input.bare < reader.input.records) {
+            return Err(problem);
         }
         reader.end_run();
         Ok(reader.input)

@@ -7,6 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::logging::one_line;
+
 const RECORD_FIELDS: &[&str] =
     &["topic", "partition", "offset", "timestamp", "target", "key", "key_base64", "value", "value_base64", "headers"];
 /// What a trial prints in place of an output.
@@ -55,6 +57,16 @@ impl<'a> Fields<'a> {
     pub fn is_record(&self) -> bool {
         let value = self.raw("value").is_some_and(|value| value.starts_with(['"', '{', '[', 'n']));
         (value || self.has("value_base64")) && self.has_only(&[])
+    }
+
+    /// What keeps it from being a record, where it may have been meant as one.
+    pub fn near_miss(&self) -> Option<String> {
+        let has_value = self.has("value") || self.has("value_base64");
+        match self.0.keys().find(|name| !RECORD_FIELDS.contains(&name.as_str())) {
+            Some(name) => (has_value || self.has("key")).then(|| format!("a record has no field `{}`", one_line(name))),
+            None if has_value => Some("a record's `value` is no number or boolean, so put it in quotes".into()),
+            None => (self.has("key") || self.has("headers")).then(|| "a record needs a `value`, or null".into()),
+        }
     }
 
     pub fn is_outcome(&self) -> bool {
