@@ -27,7 +27,8 @@ class Masker:
         self._label = re.compile(rf"""(?:{names})[\\"'\s]*+[:=>]""") if fields else None
 
     def is_field(self, name: str) -> bool:
-        return fold(name) in self._fields
+        """A flattened name, such as `customer.name`, also counts by its last part."""
+        return fold(name) in self._fields or ("." in name and fold(name.rpartition(".")[2]) in self._fields)
 
     def json(self, value: object, whole: bool = False) -> object:
         """`whole` says that the value stands under one of the fields."""

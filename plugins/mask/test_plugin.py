@@ -41,6 +41,10 @@ def test_addresses_in_free_text_are_masked(text: str, masked: str) -> None:
     assert shape({"note": text}) == {"note": masked}
 
 
+def test_a_flattened_name_counts_by_its_last_part() -> None:
+    assert shape({"customer.name": "Ann", "customer.tier": "gold"}) == {"customer.name": "#", "customer.tier": "gold"}
+
+
 def test_one_person_has_one_pseudonym_for_each_secret() -> None:
     masked = mask({"email": " Ann@Bücher.example", "note": "ann@xn--bcher-kva.example!", "name": [42, "42", "43"]})
     assert masked["note"] == masked["email"] + "!"
