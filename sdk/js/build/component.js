@@ -1,7 +1,7 @@
 // Puts a bundle, the SDK's guest side and the JavaScript engine together.
 
 import { existsSync } from "node:fs";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -15,12 +15,14 @@ import { SDK_FOLDER } from "./toolchain.js";
 
 /** @param {string} bundle */
 export async function makeComponent(bundle) {
-  const folder = await mkdtemp(join(tmpdir(), "pillion-"));
+  const [project, folder] = [process.cwd(), await realpath(await mkdtemp(join(tmpdir(), "pillion-")))];
   const [sourcePath, engine] = [join(folder, "sdk.js"), join(folder, "engine.wasm")];
   try {
     await writeFile(join(folder, BUNDLE_FILE), bundle);
     await writeFile(engine, await frugalEngine());
     await bundleGuest(sourcePath);
+    // componentize-js shortens paths by the current folder's, even where that is only a prefix of their text.
+    process.chdir(folder);
     const { component } = await componentize({
       sourcePath,
       engine,
@@ -32,6 +34,7 @@ export async function makeComponent(bundle) {
     }).catch(explainFailure);
     return component;
   } finally {
+    process.chdir(project);
     await rm(folder, { recursive: true });
   }
 }
@@ -44,8 +47,6 @@ function bundleGuest(outfile) {
     outfile,
     bundle: true,
     format: "esm",
-    // Inlines constants, which the interpreter would look up on each use.
-    minifySyntax: true,
     alias: { "pillion:bundle": `./${BUNDLE_FILE}` },
     external: ["pillion:plugin/*", `./${BUNDLE_FILE}`],
   });

@@ -45,7 +45,7 @@ export function explain(thrown, causes = MAX_CAUSES) {
  */
 export function show(value) {
   try {
-    return typeof value === "object" ? JSON.stringify(value, writable) : String(value);
+    return (typeof value === "object" && JSON.stringify(value, writable)) || String(value);
   } catch {
     return Object.prototype.toString.call(value);
   }

@@ -91,16 +91,9 @@ export class Output {
    */
   write(key, value, packedHeaders, options) {
     if (this.ended) this.refuseLateUse();
-    const { records } = this;
-    try {
-      records.push(key, "a key that is not null");
-      records.push(value, "a value that is not null");
-      records.pushHeaders(packedHeaders, options?.headers);
-      this.targets.push(options === undefined ? NO_INDEX : this.targetIndex(options));
-    } catch (error) {
-      records.truncate(3 * this.sources.length);
-      throw error;
-    }
+    const target = options === undefined ? NO_INDEX : this.targetIndex(options);
+    this.records.pushRecord(key, value, packedHeaders, options?.headers);
+    this.targets.push(target);
     this.sources.push(this.source);
   }
 

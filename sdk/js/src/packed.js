@@ -10,8 +10,12 @@ export const NO_INDEX = -1;
 /** Ends are read as signed, so a null blob's is negative, and this mask gives its position. */
 export const POSITION = 0x7fffffff;
 
-const NULL_BIT = ~POSITION;
+const NULL_BIT = -0x80000000;
 const NULL_LENGTH = -1;
+const LENGTH_ROOM = new Uint8Array(4);
+const MAX_SHORT_TEXT = 1024;
+/** UTF-8 takes up to three bytes for each UTF-16 unit. */
+const LANDING_BYTES = 3 * MAX_SHORT_TEXT;
 
 const encoder = new TextEncoder();
 const lenientDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -85,38 +89,54 @@ export class BlobWriter {
   constructor() {
     /** @type {number[]} */
     this.ends = [];
-    this.data = new Uint8Array(1024);
-    this.capacity = this.data.length;
     this.size = 0;
+    this.capacity = 0;
+    /** `capacity` bytes for blobs, then the `landing`. */
+    this.data = new Uint8Array(LANDING_BYTES);
+    /** Short text is encoded here and then moved, which is cheaper than making a view or a buffer for each. */
+    this.landing = this.data;
   }
 
   /**
+   * Adds bytes to the blob that is being written, and returns the end to note for it.
    * @param {Bytes | null} field
    * @param {string} what Names the field in the error for a wrong type.
    */
-  push(field, what) {
-    if (field === null) {
-      this.ends.push(this.size | NULL_BIT);
-    } else {
-      this.append(toBytes(field, what));
-      this.ends.push(this.size);
+  append(field, what) {
+    const start = this.size;
+    if (typeof field === "string" && field.length <= MAX_SHORT_TEXT) {
+      if (start + LANDING_BYTES > this.capacity) this.grow(start + LANDING_BYTES);
+      const { written } = encoder.encodeInto(field, this.landing);
+      this.data.copyWithin(start, this.capacity, this.capacity + written);
+      return (this.size = start + written);
     }
+    if (field === null) return start | NULL_BIT;
+    const bytes = field instanceof Uint8Array ? field : toBytes(field, what);
+    const end = start + bytes.length;
+    if (end > this.capacity) this.grow(end);
+    this.data.set(bytes, start);
+    return (this.size = end);
   }
 
   /**
-   * Adds a blob of headers: those that are packed already, then the others.
-   * @param {Uint8Array | null} packed
-   * @param {HeadersInput | undefined} headers
+   * Adds a record's three blobs, or nothing if one of them has a wrong type.
+   * @param {Bytes | null} key
+   * @param {Bytes | null} value
+   * @param {Uint8Array | null} packedHeaders
+   * @param {HeadersInput | undefined} headers These follow the packed ones.
    */
-  pushHeaders(packed, headers) {
-    if (packed !== null) this.append(packed);
-    if (headers !== undefined) {
-      for (const [name, value] of headerPairs(headers)) {
-        this.appendCounted(toBytes(name, "a header's name"));
-        this.appendCounted(value === null ? null : toBytes(value, "a header's value"));
-      }
+  pushRecord(key, value, packedHeaders, headers) {
+    const start = this.size;
+    try {
+      const keyEnd = this.append(key, "a key that is not null");
+      const valueEnd = this.append(value, "a value that is not null");
+      if (packedHeaders !== null) this.append(packedHeaders, "headers");
+      if (headers !== undefined) this.appendHeaders(headers);
+      this.ends.push(keyEnd, valueEnd, this.size);
+    } catch (error) {
+      this.size = start;
+      throw error;
     }
-    this.ends.push(this.size);
   }
 
   /** @param {number} count How many blobs to keep. */
@@ -132,23 +152,26 @@ export class BlobWriter {
 
   /**
    * @private
-   * @param {Uint8Array} bytes
+   * @param {HeadersInput} headers
    */
-  append(bytes) {
-    const size = this.size + bytes.length;
-    if (size > this.capacity) this.grow(size);
-    this.data.set(bytes, this.size);
-    this.size = size;
+  appendHeaders(headers) {
+    for (const [name, value] of headerPairs(headers)) {
+      if (/** @type {unknown} */ (name) === null) throw wrongType("a header's name", "a string", name);
+      this.appendCounted(name, "a header's name");
+      this.appendCounted(value, "a header's value that is not null");
+    }
   }
 
   /**
    * @private
-   * @param {Uint8Array | null} bytes
+   * @param {Bytes | null} field
+   * @param {string} what
    */
-  appendCounted(bytes) {
-    const length = bytes === null ? NULL_LENGTH : bytes.length;
-    this.append(new Uint8Array([length, length >> 8, length >> 16, length >> 24]));
-    if (bytes !== null) this.append(bytes);
+  appendCounted(field, what) {
+    const start = this.append(LENGTH_ROOM, "a length");
+    const end = this.append(field, what);
+    const length = end < 0 ? NULL_LENGTH : end - start;
+    for (let byte = 0; byte < 4; byte++) this.data[start - 4 + byte] = length >> (8 * byte);
   }
 
   /**
@@ -156,17 +179,19 @@ export class BlobWriter {
    * @param {number} size
    */
   grow(size) {
-    const data = new Uint8Array(Math.max(size, 2 * this.capacity));
+    const capacity = Math.max(size, 2 * this.capacity);
+    const data = new Uint8Array(capacity + LANDING_BYTES);
     data.set(this.data);
+    this.capacity = capacity;
     this.data = data;
-    this.capacity = data.length;
+    this.landing = data.subarray(capacity);
   }
 }
 
 /** @type {(fields: (Uint8Array | null)[]) => Blobs} */
 export function pack(fields) {
   const writer = new BlobWriter();
-  for (const field of fields) writer.push(field, "a blob");
+  for (const field of fields) writer.ends.push(writer.append(field, "a blob"));
   return writer.finish();
 }
 

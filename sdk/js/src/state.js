@@ -94,9 +94,10 @@ export class State {
 
   /** @param {number} source */
   takeBack(source) {
-    for (let last; (last = this.writes.at(-1))?.source === source; this.writes.pop()) {
-      if (last.hidden) this.#latest.set(last.id, last.hidden);
-      else this.#latest.delete(last.id);
+    const kept = this.writes.findLastIndex((write) => write.source !== source) + 1;
+    for (const { id, hidden } of this.writes.splice(kept).reverse()) {
+      if (hidden) this.#latest.set(id, hidden);
+      else this.#latest.delete(id);
     }
   }
 

@@ -43,9 +43,7 @@ export class Harness {
     for (const input of inputs) {
       const record = typeof input === "string" || input instanceof Uint8Array ? { value: input } : input;
       const { key = null, value = null, headers, offset = place.nextOffset, timestamp = -1 } = record;
-      records.push(key, "a key");
-      records.push(value, "a value");
-      records.pushHeaders(null, headers);
+      records.pushRecord(key, value, null, headers);
       offsets.push(offset);
       timestamps.push(timestamp);
       place.nextOffset = offset + 1;

@@ -2,8 +2,7 @@ import type { Bytes, HeadersInput, Labels, Level, Plugin } from "./index.js";
 
 /** A record, or only its value. A field that is left out is null. */
 export type Input =
-  | Bytes
-  | { key?: Bytes | null; value?: Bytes | null; headers?: HeadersInput; offset?: number; timestamp?: number };
+  Bytes | { key?: Bytes | null; value?: Bytes | null; headers?: HeadersInput; offset?: number; timestamp?: number };
 
 /** By default, partition 0 of the topic `test`. */
 export interface Place {

@@ -28,8 +28,7 @@ export interface Effects {
 }
 
 export type Failure =
-  | { tag: "retry-later"; val: { reason: string; afterMs: number | undefined } }
-  | { tag: "failed"; val: string };
+  { tag: "retry-later"; val: { reason: string; afterMs: number | undefined } } | { tag: "failed"; val: string };
 
 export interface Needs {
   state: boolean;

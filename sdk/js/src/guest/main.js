@@ -12,6 +12,7 @@ import * as sdk from "../index.js";
 import { checkPlugin, Instance } from "../instance.js";
 import { flushMetrics } from "../metrics.js";
 import { ownFrames } from "./stack.js";
+import { onTrial } from "./trial.js";
 
 /** @import * as wit from "../../types/wit.js" */
 /** @import { Origins } from "./stack.js" */
@@ -35,11 +36,11 @@ globalThis.fetch = () => {
   throw new TypeError("a plugin has no network, so it cannot use fetch");
 };
 
-// A trial, to fail the build. Each instance loads the modules again, so that none keeps the build's time or dice.
 try {
-  checkPlugin(loadPlugin());
+  onTrial(() => checkPlugin(loadPlugin()));
   flushMetrics();
 } catch (thrown) {
+  // build/component.js picks this out of the tools' output.
   throw new Error(`<pillion>${explain(thrown)}</pillion>`, { cause: thrown });
 }
 

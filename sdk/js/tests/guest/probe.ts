@@ -1,0 +1,27 @@
+// Shows what only a built plugin can. guest.test.js names a line of this file.
+
+import { log, type Plugin } from "pillion-sdk";
+
+const loaded = { time: Date.now(), random: Math.random(), uuid: crypto.randomUUID() };
+clearTimeout(setTimeout(() => undefined, performance.now() + crypto.getRandomValues(new Uint8Array(1))[0]));
+
+function explode(): never {
+  throw new RangeError("the boiler burst");
+}
+
+function recurse(depth: number): number {
+  return recurse(depth + 1) + 1;
+}
+
+export default {
+  setup: () => (record, out) => {
+    const command = record.text();
+    if (command === "loaded") out.emitJson(null, loaded);
+    if (command === "explode") explode();
+    if (command === "recurse") recurse(0);
+    if (command === "fetch") void fetch("");
+    if (command === "console") console.warn("careful", { n: 1 });
+    if (command === "late") void Promise.resolve().then(() => out.forward(record));
+    if (command === "long") log.info("x".repeat(2047) + "😀");
+  },
+} satisfies Plugin;
