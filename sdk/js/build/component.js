@@ -61,7 +61,7 @@ function witPath() {
 /** @type {(failure: unknown) => never} */
 function explainFailure(failure) {
   const text = failure instanceof Error ? failure.message : String(failure);
-  const cause = /<pillion>(.*?)<\/pillion>/s.exec(text)?.[1] ?? text;
+  const cause = /<pillion>(.*?)<\/pillion>/s.exec(text)?.[1] ?? text.replace(/^.*<wasm function \d+>\n/gm, "");
   const needsNode = /\b(process|Buffer|__dirname|Intl|WebAssembly) is not defined/.test(cause);
   const hint = needsNode ? "\nA plugin does not run on Node.js: use code that works without this." : "";
   throw new BuildError(`the plugin does not load: ${cause}${hint}`);
