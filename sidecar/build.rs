@@ -33,7 +33,7 @@ fn list_sdks(out: &Path) -> Result {
     for path in sources::files(&sdk) {
         let name = path.strip_prefix(&sdk)?.to_string_lossy();
         let own_test = !name.starts_with("templates/") && (name.contains("/tests/") || name.ends_with("_test.go"));
-        if !own_test && !name.ends_with("package-lock.json") {
+        if !own_test && !name.ends_with("package-lock.json") && !name.contains("/dist/") {
             // Not the folders, in which the SDKs' own tools leave much behind.
             println!("cargo::rerun-if-changed={}", path.display());
             let executable = fs::metadata(&path)?.permissions().mode() & 0o100 != 0;

@@ -75,11 +75,22 @@ fn a_new_plugin_takes_every_later_record_and_retries_what_halted_the_old_one() {
     input.wait_until_consumed(&setup.group);
     let mut expected = vec![r#"{"id":1,"amount":2}"#.to_owned(), "no order".into(), format!("{} 0 2", input.name)];
     for round in 0..10 {
-        expected.push(format!("later {round}"));
+        expected.push(format!("round {round}"));
         input.write(0, expected.last());
         until("it is printed", || sidecar.stdout().matches('\n').count() == expected.len());
     }
     assert_eq!(sidecar.printed_values(), expected);
+}
+
+#[test]
+fn a_new_plugin_does_not_sit_out_the_old_ones_pause() {
+    let (input, file) = (kafka().topic("in", 1), tempfile::NamedTempFile::new().unwrap());
+    fs::copy(built_plugin("misbehave"), &file).unwrap();
+    input.write(0, ["later"]);
+    let sidecar = Setup::reading(&input).plugin(file.path()).printing().start();
+    sidecar.wait_for_log("asked to retry at offset 0: not today");
+    fs::write(&file, filter()).unwrap();
+    sidecar.wait_for_log("halted: at offset 0, the plugin rejected the record");
 }
 
 #[test]

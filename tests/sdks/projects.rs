@@ -24,10 +24,17 @@ fn goes_from_new_to_tested(language: &str, handler: &str, native_test: &str) {
     assert!(fs::read_to_string(folder.join("README.md")).unwrap().contains(&format!("`{native_test}`")));
     Run::of(with_toolchains("sh").args(["-c", native_test]).current_dir(&folder)).ok();
 
-    let (source, working) = (fs::read_to_string(folder.join(handler)).unwrap(), fs::read(built.trim()).unwrap());
+    // What has only been tested, or does not build, must not reach a sidecar that watches the file.
+    let (source, deployed) = (fs::read_to_string(folder.join(handler)).unwrap(), fs::read(built.trim()).unwrap());
+    if ["rust", "go"].contains(&language) {
+        fs::write(folder.join(handler), source.replace("1000", "1001")).unwrap();
+        tool(&folder, &["test"]).ended(1, &["expected.jsonl: line 3 differs"]);
+    }
     fs::write(folder.join(handler), source + "\n)(\n").unwrap();
-    tool(&folder, &["test"]).ended(1, &[handler, "the build failed"]);
-    assert!(fs::read(built.trim()).unwrap() == working);
+    for command in ["test", "build"] {
+        tool(&folder, &[command]).ended(1, &[handler, "the build failed"]);
+    }
+    assert!(fs::read(built.trim()).unwrap() == deployed);
 }
 
 #[test]

@@ -51,6 +51,7 @@ fn only_what_has_the_form_of_a_record_is_taken_for_one() {
     for (line, complaint) in lines.iter().zip(["so put it in quotes", "no field `unit`", "needs a `value`"]) {
         forwarded(format!("{line}\n{{\"value\": \"x\"}}"), &[]).ended(2, &["line 1: a record", complaint, "--bare"]);
     }
+    assert_eq!(forwarded("plain words\r\n", &["--bare"]).ok().texts("value"), ["plain words"]);
     let lookalikes = [r#"{"value":{"a": 1.10}}"#, r#"{"tick":5}"#];
     assert_eq!(forwarded(lookalikes.join("\n"), &[]).ok().texts("value"), [r#"{"a": 1.10}"#]);
     assert_eq!(forwarded(lookalikes.join("\n"), &["--bare"]).ok().texts("value"), lookalikes);

@@ -1,6 +1,7 @@
 //! The end-to-end tests' guest. Each record's value is an order to it; any other value is forwarded.
 
 use std::hint::black_box;
+use std::time::Duration;
 
 use pillion_sdk::{Batch, Error, Output, Plugin, Record, Result, log};
 use serde::Deserialize;
@@ -52,6 +53,7 @@ impl Misbehave {
                 self.retries += 1;
                 return Err(Error::retry_later("the warehouse is closed"));
             }
+            "later" => return Err(Error::retry_after("not today", Duration::from_secs(3600))),
             "emit" => {
                 let (count, size) = argument.split_once(" of ").unwrap_or_default();
                 let value = vec![b'x'; size.parse()?];

@@ -35,7 +35,10 @@ pub struct Compile {
 impl New {
     pub fn run(self) -> Result<()> {
         project::create(&self.dir, self.lang)?;
-        Ok(print(format!("Wrote a plugin to {}. In that folder, run `pillion test`.\n", self.dir.display()))?)
+        Ok(print(format!(
+            "Wrote a plugin to {}. In that folder, run `pillion test`, then `pillion build`.\n",
+            self.dir.display()
+        ))?)
     }
 }
 

@@ -50,7 +50,7 @@ pub struct Test {
     /// The most records for one call
     #[arg(long, value_name = "RECORDS")]
     batch: Option<NonZeroUsize>,
-    /// Take each input line as a value, even one that looks like a record
+    /// Take each input line as a value, even plain text or what looks like a record
     #[arg(long)]
     bare: bool,
     /// Print no outputs or rejections
@@ -101,7 +101,7 @@ impl Test {
             expected.as_deref().filter(|_| !self.update).map(|path| read(path).map(|it| (path, it))).transpose()?;
         let wanted = file.as_ref().map(|(path, file)| Expected::read(file).map_err(named(path))).transpose()?;
 
-        plugin.source = PluginSource::File(self.plugin.clone().map_or_else(|| project::refresh(&self.dir), Ok)?);
+        plugin.source = PluginSource::File(self.plugin.clone().map_or_else(|| project::draft(&self.dir), Ok)?);
         let loaded = Current::load(engine, &plugin, Purpose::Trial)?;
         let aim = Aim { whole: true, ..caller::aim(Some(&plugin), &batch) };
         let mut trial = Trial::new(Some(loaded), Rules::of(&sink, usize::MAX), aim, Pace::unbounded());

@@ -159,6 +159,10 @@ impl Machine {
                 (self.failures, self.narrowing) = (0, None);
                 self.claim_again(now);
             }
+            Event::NewPlugin if matches!(self.state, State::Running(Work::BackingOff { .. })) => {
+                self.failures = 0;
+                self.run();
+            }
             Event::Report(claim, report) if self.claim == Some(claim) => self.on_report(claim, report, now),
             Event::Dispatched | Event::Interrupted(_) | Event::NewPlugin | Event::Ordered(_) | Event::Report(..) => {}
         }

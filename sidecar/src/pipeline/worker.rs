@@ -95,8 +95,8 @@ impl Worker {
                     more.last_source = (!more.is_empty()).then(|| batch.offsets.get(done - 1));
                     outputs.append(more);
                 }
-                // A plugin that has been replaced meanwhile halts nothing.
-                Err(BatchEnd::Fault(_)) if self.caller.follow(&mut notes.calls) => {}
+                // A plugin that has been replaced meanwhile holds nothing up.
+                Err(_) if self.caller.follow(&mut notes.calls) => {}
                 Err(stop) => end = stop,
             }
             if end != BatchEnd::GoOn || began.elapsed() >= TURN || outputs.weight() >= output_bytes {

@@ -25,6 +25,8 @@ pub struct Host {
     handles: ResourceTable,
     printed: Printed,
     panic: Option<String>,
+    /// A guest that exits, as with Go's `log.Fatal`, logs why first.
+    pub last_logged: Option<String>,
     /// Summed over all of the guest's memories and tables.
     pub memory_bytes: usize,
 }
@@ -37,7 +39,16 @@ impl Host {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_WASI_HANDLES);
-        Self { config, state: None, wasi: wasi.build(), handles, printed, panic: None, memory_bytes: 0 }
+        Self {
+            config,
+            state: None,
+            wasi: wasi.build(),
+            handles,
+            printed,
+            panic: None,
+            last_logged: None,
+            memory_bytes: 0,
+        }
     }
 
     /// What the guest said about its own failure, if anything, since this was last called.
@@ -86,8 +97,9 @@ impl log::Host for Host {
             log::Level::Info => info!("plugin: {message}"),
             log::Level::Warn => warn!("plugin: {message}"),
             log::Level::Error => error!("plugin: {message}"),
-            log::Level::Panic => self.panic = Some(message),
+            log::Level::Panic => return self.panic = Some(message),
         }
+        self.last_logged = Some(message);
     }
 }
 

@@ -131,7 +131,7 @@ fn limited<T>(
     let config = store.data().config.clone();
     store.set_epoch_deadline(1);
     let outcome = timer.0.block_on(deadline::within(config.timeout, guest(store)));
-    let last_words = store.data_mut().take_last_words();
+    let (last_words, last_logged) = (store.data_mut().take_last_words(), store.data_mut().last_logged.take());
     let error = match outcome {
         Some(Ok(returned)) => return Ok(returned),
         Some(Err(error)) => error,
@@ -145,8 +145,10 @@ fn limited<T>(
         _ if cause.contains("fuel") => {
             format!("returned more than `max_output`, {}", ByteSize(config.max_output as u64))
         }
-        (None, Some(words)) => format!("was stopped: {cause}; it last printed: {words}"),
-        (None, None) => format!("was stopped: {cause}"),
+        (None, words) => match words.or(last_logged) {
+            Some(words) => format!("was stopped: {cause}; it last printed: {words}"),
+            None => format!("was stopped: {cause}"),
+        },
     };
     Err((Kind::Failed, text))
 }

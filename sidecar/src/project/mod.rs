@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 pub use scaffold::create;
-pub use toolchain::{build, refresh};
+pub use toolchain::{build, draft};
 
 use crate::config::ConfigError;
 use crate::plugin::Look;
@@ -59,5 +59,24 @@ impl Language {
 pub fn fingerprint(folder: &Path) -> Vec<(PathBuf, Look)> {
     let sources =
         sources::files(folder).filter(|path| ![CONFIG, INPUT, EXPECTED].iter().any(|name| *path == folder.join(name)));
-    sources.map(|path| (path.clone(), Look::at(&path))).collect()
+    // What this process prints may be going to a file among them.
+    let own = ["/dev/stdout", "/dev/stderr"].map(|stream| Look::at(Path::new(stream)));
+    sources.map(|path| (path.clone(), Look::at(&path))).filter(|(_, look)| !own.contains(look)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn only_what_may_go_into_the_plugin_is_in_its_fingerprint() {
+        let folder = tempfile::tempdir().unwrap();
+        let sources = [".rules.json", "dist/rules.js", "rules/input.jsonl", "rules/target/eu.py"];
+        let others = ["input.jsonl", "plugin.wasm", ".git/index", "target/CACHEDIR.TAG", "env/pyvenv.cfg", ".a.py.swp"];
+        for path in sources.iter().chain(&others).map(|name| folder.path().join(name)) {
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, "")).unwrap();
+        }
+        let found = super::fingerprint(folder.path()).into_iter().map(|(path, _)| path);
+        assert_eq!(Vec::from_iter(found), sources.map(|name| folder.path().join(name)));
+    }
 }

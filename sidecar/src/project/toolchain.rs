@@ -17,15 +17,18 @@ use crate::plugin::Look;
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 /// A guest has one thread, so Go's concurrent collector would fall behind a busy call.
 const GO_COLLECTOR: &str = "-ldflags=-X=runtime.godebugDefault=gcstoptheworld=1";
+const DRAFTS: &str = ".pillion";
 const VENV_PYTHON: &str = ".venv/bin/python";
 
 /// Writes the project's `plugin.wasm`, and returns its path. A sidecar that watches it never sees half of one.
 pub fn build(folder: &Path) -> Result<PathBuf> {
-    Project::open(folder)?.build(true)
+    let project = Project::open(folder)?;
+    install(&project.build(true)?, project.folder.join(WASM))
 }
 
-/// Like [`build`], but a toolchain that has no cache of its own runs only if the project has changed.
-pub fn refresh(folder: &Path) -> Result<PathBuf> {
+/// Builds a file that no sidecar watches, since its tests may yet fail.
+/// A toolchain that has no cache of its own runs only if the project has changed.
+pub fn draft(folder: &Path) -> Result<PathBuf> {
     Project::open(folder)?.build(false)
 }
 
@@ -41,9 +44,11 @@ impl Project {
     }
 
     fn build(&self, always: bool) -> Result<PathBuf> {
-        let (scratch, wasm) = (tempfile::tempdir()?, self.folder.join(WASM));
-        let out = scratch.path().join(WASM);
-        let (tools, mut componentize) = match self.language {
+        let (scratch, drafts) = (tempfile::tempdir()?, self.folder.join(DRAFTS));
+        let prepared = fs::create_dir_all(&drafts).and_then(|()| fs::write(drafts.join(".gitignore"), "*\n"));
+        prepared.with_context(|| format!("cannot write to {}", drafts.display()))?;
+        let (out, wasm) = (scratch.path().join(WASM), drafts.join(WASM));
+        let mut componentize = match self.language {
             Language::Rust => return install(&self.cargo()?, wasm),
             Language::Go => {
                 let mut go = self.command("go", ["build", "-trimpath", "-buildmode=c-shared", GO_COLLECTOR, "-o"]);
@@ -58,19 +63,19 @@ impl Project {
                         ["-m", "pip", "install", "--quiet", "-r", "requirements.txt"],
                     ))
                 })?;
-                (".venv", self.command(self.folder.join(VENV_PYTHON), ["-m", "pillion_sdk.build"]))
+                self.command(self.folder.join(VENV_PYTHON), ["-m", "pillion_sdk.build"])
             }
             Language::Js => {
                 let npm =
                     || self.run(&mut self.command("npm", ["install", "--include=dev", "--no-audit", "--no-fund"]));
                 self.fetch("node_modules", &["package.json", "package-lock.json"], npm)?;
-                ("node_modules", self.command(self.folder.join("node_modules/.bin/pillion-componentize"), []))
+                self.command(self.folder.join("node_modules/.bin/pillion-componentize"), [])
             }
         };
-        let (stamp, sources) = (self.folder.join(tools).join("pillion-built"), fingerprint(&self.folder));
+        let (stamp, sources) = (drafts.join("sources"), fingerprint(&self.folder));
         let describe = || format!("{sources:?} {:?}", Look::at(&wasm));
         if always || fs::read_to_string(&stamp).ok() != Some(describe()) {
-            eprintln!("Building {}", wasm.display());
+            eprintln!("Building {}", self.folder.display());
             self.run(componentize.arg(&out))?;
             install(&out, wasm.clone())?;
             fs::write(stamp, describe())?;

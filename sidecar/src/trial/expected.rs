@@ -12,7 +12,7 @@ pub struct Expected<'a>(Vec<Line<'a>>);
 impl<'a> Expected<'a> {
     /// The error names the line.
     pub fn read(file: &'a [u8]) -> Result<Self, String> {
-        let lines = line::lines(file).collect::<Result<Vec<_>, _>>()?;
+        let lines = line::lines(file, true).collect::<Result<Vec<_>, _>>()?;
         for Line { number, fields, .. } in lines.iter().filter(|line| line.fields.is_record()) {
             let readable = fields.bytes("key").and(fields.bytes("value")).and(fields.headers());
             readable.map_err(|problem| format!("line {number}: {problem}"))?;
@@ -22,7 +22,7 @@ impl<'a> Expected<'a> {
 
     /// Describes the first difference. Later ones often only follow from it.
     pub fn check(&self, printed: &[u8]) -> Result<(), String> {
-        let mut printed = line::lines(printed);
+        let mut printed = line::lines(printed, true);
         for Line { number, text, fields } in &self.0 {
             let actual = printed.next().transpose()?;
             if !actual.as_ref().is_some_and(|actual| matches(text, fields, &actual.fields)) {
@@ -45,8 +45,8 @@ fn matches(text: &str, expected: &Fields<'_>, actual: &Fields<'_>) -> bool {
         };
         return OUTCOMES.into_iter().all(explains) && has_place(expected, actual);
     }
-    if !expected.is_record() {
-        return holds_json(actual, "value", text);
+    if !expected.is_record() && holds_json(actual, "value", text) {
+        return true;
     }
     let same_bytes = |name: &str| match expected.raw(name) {
         None if !expected.has(&format!("{name}_base64")) => true,
@@ -54,7 +54,12 @@ fn matches(text: &str, expected: &Fields<'_>, actual: &Fields<'_>) -> bool {
         _ => expected.bytes(name) == actual.bytes(name),
     };
     let same_headers = !expected.has("headers") || expected.headers() == actual.headers();
-    actual.is_record() && has_place(expected, actual) && same_bytes("key") && same_bytes("value") && same_headers
+    expected.is_part_of_record()
+        && actual.is_record()
+        && has_place(expected, actual)
+        && same_bytes("key")
+        && same_bytes("value")
+        && same_headers
 }
 
 fn has_place(expected: &Fields<'_>, actual: &Fields<'_>) -> bool {
@@ -96,7 +101,12 @@ mod tests {
             (output, r#"{"value": {"a":5,"b":[9007199254740993]}, "target": "audit"}"#, false),
             (output, r#"{"value": {"a":5,"b":[9007199254740993]}, "headers": [{"key": "h", "value": ""}]}"#, false),
             (output, r#"{"rejected": ""}"#, false),
+            (output, r#"{"offset": 3, "key": null}"#, true),
+            (output, r#"{"offset": 4}"#, false),
+            (output, "{}", false),
             (output, "", false),
+            (rejection, r#"{"offset": 3}"#, false),
+            (rejection, r#"{"rejected": "", "key": "k"}"#, false),
             (rejection, r#"{"rejected": "too late", "offset": 3}"#, true),
             (rejection, r#"{"rejected": "too late", "offset": 4}"#, false),
             (rejection, r#"{"retry": "too late"}"#, false),

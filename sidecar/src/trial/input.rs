@@ -22,6 +22,7 @@ pub struct Input {
     pub records: usize,
     /// How many of them were bare values.
     pub bare: usize,
+    first_timestamp: Option<i64>,
 }
 
 struct Reader {
@@ -34,15 +35,15 @@ struct Reader {
 }
 
 impl Input {
-    /// With `all_bare`, a line that looks like a record is a value too. The error names the line.
+    /// With `all_bare`, each line is a value, JSON or not. The error names the line.
     pub fn read(file: &[u8], limits: BatchLimits, all_bare: bool) -> Result<Self, String> {
         let mut reader =
             Reader { input: Self::default(), limits, run: None, next_offsets: HashMap::new(), opened: Instant::now() };
         let located = |number, problem| format!("line {number}: {problem}; if each line is a value, add --bare");
         let mut near_miss = None;
-        for line in line::lines(file) {
+        for line in line::lines(file, !all_bare) {
             let line = line?;
-            reader.take(&line, all_bare).map_err(|problem| located(line.number, problem))?;
+            reader.take(&line).map_err(|problem| located(line.number, problem))?;
             if near_miss.is_none() && !line.fields.is_record() {
                 near_miss = line.fields.near_miss().map(|problem| located(line.number, problem));
             }
@@ -55,16 +56,14 @@ impl Input {
         Ok(reader.input)
     }
 
-    /// The clock is the latest timestamp or tick so far. Records for which the plugin wants a retry are left out.
+    /// The clock starts at the first timestamp, and only ticks move it, so that it does not depend on the batches.
+    /// Records for which the plugin wants a retry are left out.
     pub fn play(&self, trial: &mut Trial) -> Report {
-        let (mut report, mut now) = (Report::default(), 0);
+        let (mut report, mut now) = (Report::default(), self.first_timestamp.unwrap_or(0));
         trial.start_over();
         for step in &self.steps {
             match step {
-                Step::Batch(partition, batch) => {
-                    now = batch.timestamps.iter().fold(now, i64::max);
-                    let _ = trial.offer(partition, batch, now, &mut report);
-                }
+                Step::Batch(partition, batch) => _ = trial.offer(partition, batch, now, &mut report),
                 Step::Tick(at) => {
                     now = now.max(*at);
                     trial.tick(now, &mut report);
@@ -76,13 +75,13 @@ impl Input {
 }
 
 impl Reader {
-    fn take(&mut self, Line { text, fields, .. }: &Line<'_>, all_bare: bool) -> Result<(), String> {
+    fn take(&mut self, Line { text, fields, .. }: &Line<'_>) -> Result<(), String> {
         let mut record = Records::default();
-        if fields.is_tick() && !all_bare {
+        if fields.is_tick() {
             self.end_run();
             self.input.steps.push(Step::Tick(fields.get("tick")?.ok_or("`tick` takes milliseconds since 1970")?));
             Ok(())
-        } else if fields.is_record() && !all_bare {
+        } else if fields.is_record() {
             record.push(fields.bytes("key")?.as_deref(), fields.bytes("value")?.as_deref());
             fields.headers()?.iter().for_each(|(name, value)| record.push_header(name, value.as_deref()));
             self.place(fields, &record)
@@ -108,6 +107,7 @@ impl Reader {
         let (_, batcher) = self.run.get_or_insert_with(|| (partition, Batcher::new(self.limits, Position::at(offset))));
         let stamp = Stamp { offset, epoch: None, timestamp: fields.get("timestamp")?.unwrap_or(-1_i64).max(-1) };
         batcher.push(stamp, record.size(), self.opened, |records| records.push_from(record, 0));
+        self.input.first_timestamp = self.input.first_timestamp.or((stamp.timestamp >= 0).then_some(stamp.timestamp));
         self.input.records += 1;
         Ok(())
     }

@@ -13,6 +13,7 @@ const RECORD_FIELDS: &[&str] =
     &["topic", "partition", "offset", "timestamp", "target", "key", "key_base64", "value", "value_base64", "headers"];
 /// What a trial prints in place of an output.
 pub const OUTCOMES: [&str; 2] = ["rejected", "retry"];
+const OUTCOME_FIELDS: &[&str] = &["topic", "partition", "offset", "rejected", "retry", "after_ms"];
 
 pub type Header = (Vec<u8>, Option<Vec<u8>>);
 
@@ -27,14 +28,16 @@ pub struct Line<'a> {
     pub fields: Fields<'a>,
 }
 
-/// The lines that are not blank. An error begins with the line's number.
-pub fn lines(file: &[u8]) -> impl Iterator<Item = Result<Line<'_>, String>> {
+/// The lines that are not blank. Unless they are to be `json`, none has fields. An error begins with its number.
+pub fn lines(file: &[u8], json: bool) -> impl Iterator<Item = Result<Line<'_>, String>> {
     let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     let lines = (1..).zip(file.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
-    lines.filter(|(_, bytes)| !bytes.is_empty()).map(|(number, bytes)| {
+    lines.filter(|(_, bytes)| !bytes.is_empty()).map(move |(number, bytes)| {
         let text =
             str::from_utf8(bytes).map_err(|_| format!("line {number}: it is not UTF-8; save the file as UTF-8"))?;
-        let fields = if text.starts_with('{') {
+        let fields = if !json {
+            Ok(Fields::default())
+        } else if text.starts_with('{') {
             serde_json::from_str(text).map(Fields)
         } else {
             serde_json::from_str::<&RawValue>(text).map(|_| Fields::default())
@@ -56,7 +59,12 @@ impl<'a> Fields<'a> {
     /// Whether it has a value, and no field that a record has not. A number as the value makes it a measurement.
     pub fn is_record(&self) -> bool {
         let value = self.raw("value").is_some_and(|value| value.starts_with(['"', '{', '[', 'n']));
-        (value || self.has("value_base64")) && self.has_only(&[])
+        (value || self.has("value_base64")) && self.has_only(RECORD_FIELDS)
+    }
+
+    /// Whether it has some of a record's fields, and no others.
+    pub fn is_part_of_record(&self) -> bool {
+        !self.0.is_empty() && self.has_only(RECORD_FIELDS)
     }
 
     /// What keeps it from being a record, where it may have been meant as one.
@@ -71,7 +79,7 @@ impl<'a> Fields<'a> {
 
     pub fn is_outcome(&self) -> bool {
         OUTCOMES.iter().any(|name| self.raw(name).is_some_and(|why| why.starts_with('"')))
-            && self.has_only(&["rejected", "retry", "after_ms"])
+            && self.has_only(OUTCOME_FIELDS)
     }
 
     pub fn is_tick(&self) -> bool {
@@ -112,12 +120,15 @@ impl<'a> Fields<'a> {
         let headers = list.into_iter().flatten().map(Fields);
         headers
             .map(|header| {
-                Ok((header.bytes("key")?.filter(|_| header.has_only(&[])).ok_or_else(form)?, header.bytes("value")?))
+                Ok((
+                    header.bytes("key")?.filter(|_| header.has_only(RECORD_FIELDS)).ok_or_else(form)?,
+                    header.bytes("value")?,
+                ))
             })
             .collect()
     }
 
-    fn has_only(&self, also: &[&str]) -> bool {
-        self.0.keys().all(|name| RECORD_FIELDS.contains(&&**name) || also.contains(&&**name))
+    fn has_only(&self, names: &[&str]) -> bool {
+        self.0.keys().all(|name| names.contains(&name.as_str()))
     }
 }
