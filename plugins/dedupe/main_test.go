@@ -79,3 +79,10 @@ func TestABadTimeStopsTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestAMisspeltSettingStopsTheStart(t *testing.T) {
+	_, err := pilliontest.Start(plugin, `{"feild": "id", "within": "1h"}`)
+	if err == nil || !strings.Contains(err.Error(), "feild") {
+		t.Errorf("got the error %v", err)
+	}
+}

@@ -15,6 +15,9 @@ AROUND_A_WORD = ".!'`*"
 TRACE_OF_AN_ADDRESS = re.compile(r"\S@[^\s@]*[.\]]")
 JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 SEPARATORS = re.compile(r"[\s_-]+")
+PATH_MARKS = re.compile(r"[./\[\]]")
+# The members of a pair, such as {"key": "phone", "value": ...}, that say what it holds.
+PAIR_LABELS = {"key", "name", "field", "type"}
 MAX_ESCAPE_LAYERS = 4
 
 
@@ -24,11 +27,13 @@ class Masker:
         self._fields = {fold(name) for name in fields}
         # A field inside of text, as in embedded JSON, XML or a query string.
         names = "|".join("[ _-]?".join(map(re.escape, name)) for name in self._fields)
-        self._label = re.compile(rf"""(?:{names})[\\"'\s]*+[:=>]""") if fields else None
+        self._label = re.compile(rf"""(?:{names})(?:[.\[\]][\w.\[\]]{{0,64}}+)?[\\"'\s]*+[:=>]""") if fields else None
 
     def is_field(self, name: str) -> bool:
-        """A flattened name, such as `customer.name`, also counts by its last part."""
-        return fold(name) in self._fields or ("." in name and fold(name.rpartition(".")[2]) in self._fields)
+        """A flattened name, such as `customer.name` or `phone[0]`, counts by any of its parts."""
+        return fold(name) in self._fields or (
+            not name.isalnum() and any(fold(part) in self._fields for part in PATH_MARKS.split(name))
+        )
 
     def json(self, value: object, whole: bool = False) -> object:
         """`whole` says that the value stands under one of the fields."""
@@ -39,7 +44,11 @@ class Masker:
         if whole:
             return self.pseudonym(value if isinstance(value, str) else json.dumps(value, sort_keys=True))
         if isinstance(value, dict):
-            return {self.text(name): self.json(item, self.is_field(name)) for name, item in value.items()}
+            pair = any(isinstance(label := value.get(name), str) and self.is_field(label) for name in PAIR_LABELS)
+            return {
+                self.text(name): self.json(item, self.is_field(name) or (pair and name in ("value", "values")))
+                for name, item in value.items()
+            }
         return self.text(value) if isinstance(value, str) else value
 
     def blob(self, data: bytes | None, whole: bool) -> str | None:

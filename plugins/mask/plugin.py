@@ -4,7 +4,7 @@ from typing import Any
 
 from pillion_sdk import Output, Plugin, Record
 
-from masker import Masker
+from masker import PATH_MARKS, Masker
 
 MIN_SECRET_LENGTH = 16
 
@@ -19,6 +19,8 @@ class Mask(Plugin):
             raise ValueError(f"`secret` must be text of at least {MIN_SECRET_LENGTH} characters")
         if not isinstance(fields, list) or not all(isinstance(name, str) and name.strip() for name in fields):
             raise ValueError("`fields` must be a list of field names")
+        if path := next(filter(PATH_MARKS.search, fields), None):
+            raise ValueError(f"`fields` takes names, which are masked at any depth, and not a path such as {path}")
         self.mask_key = config.get("mask_key", False)
         if not isinstance(self.mask_key, bool):
             raise ValueError("`mask_key` must be true or false")

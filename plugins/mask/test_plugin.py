@@ -41,8 +41,20 @@ def test_addresses_in_free_text_are_masked(text: str, masked: str) -> None:
     assert shape({"note": text}) == {"note": masked}
 
 
-def test_a_flattened_name_counts_by_its_last_part() -> None:
-    assert shape({"customer.name": "Ann", "customer.tier": "gold"}) == {"customer.name": "#", "customer.tier": "gold"}
+def test_a_flattened_name_counts_by_any_part() -> None:
+    names = ["customer.name", "address.street", "phone_number[0]", "customer[name]"]
+    assert shape(dict.fromkeys(names, "Ann") | {"a.tier": "gold"}) == dict.fromkeys(names, "#") | {"a.tier": "gold"}
+    assert shape(["customer[name]=Ann+Lee", "customer%5Bname%5D=Ann", "address.street: Main 5"]) == ["#"] * 3
+
+
+def test_a_pair_that_names_a_field_has_its_value_masked() -> None:
+    pairs = [{"key": "phone_number", "value": "5550100"}, {"key": "tier", "value": "gold"}]
+    assert shape(pairs) == [{"key": "phone_number", "value": "#"}, pairs[1]]
+
+
+def test_a_path_is_refused_since_it_would_mask_nothing() -> None:
+    with pytest.raises(ValueError, match=r"not a path such as customer\.ssn"):
+        mask({}, fields=["customer.ssn"])
 
 
 def test_one_person_has_one_pseudonym_for_each_secret() -> None:

@@ -16,6 +16,7 @@
 package pillion
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,21 +58,23 @@ func Export(plugin Plugin) { abi.Plugin = world.Start(plugin) }
 
 // PerRecord returns a plugin that calls handle for each record, as [Batch.Each] describes.
 func PerRecord(handle func(Record, *Output) error) Plugin {
-	return Configured(func(struct{}) (Handlers, error) { return Handlers{Record: handle}, nil })
+	return Configured(func(any) (Handlers, error) { return Handlers{Record: handle}, nil })
 }
 
 // PerBatch returns a plugin that calls handle for each batch.
 func PerBatch(handle func(Batch, *Output) error) Plugin {
-	return Configured(func(struct{}) (Handlers, error) { return Handlers{Batch: handle}, nil })
+	return Configured(func(any) (Handlers, error) { return Handlers{Batch: handle}, nil })
 }
 
 // Configured returns a plugin that calls setUp once for each instance, with [pipeline.plugin.config] as encoding/json
-// decodes it into a Config. An error stops the sidecar at start-up.
+// decodes it into a Config. An error, or a key that Config lacks, stops the sidecar at start-up.
 func Configured[Config any](setUp func(Config) (Handlers, error)) Plugin {
 	return func(host world.Host) (_ world.Guest, err error) {
 		defer catchPanic(&err)
 		var config Config
-		if err := json.Unmarshal(host.Config(), &config); err != nil {
+		decoder := json.NewDecoder(bytes.NewReader(host.Config()))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&config); err != nil {
 			return nil, fmt.Errorf("the configuration does not fit: %w", err)
 		}
 		handlers, err := setUp(config)
