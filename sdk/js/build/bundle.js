@@ -59,7 +59,7 @@ function describe({ location, text }) {
   const place = location ? `${location.file}:${location.line}:${location.column + 1}: ` : "";
   const missing = /^Could not resolve "(.*)"/.exec(text)?.[1];
   if (missing !== undefined && isBuiltin(missing)) {
-    return `${place}"${missing}" is part of Node.js, which a plugin does not run on: use a package that works without it`;
+    return `${place}"${missing}" is part of Node.js, which a plugin lacks: use a package that works without it`;
   }
   return place + (text.startsWith("Top-level await") ? "a plugin is synchronous, so it cannot use `await`" : text);
 }

@@ -32,6 +32,15 @@ export class Batch {
   each(out, handle) {
     if (!(out instanceof Output)) throw wrongType("the first argument of `each`", "the call's output", out);
     if (typeof handle !== "function") throw wrongType("the second argument of `each`", "a function", handle);
+    this.walk(out, { record: handle });
+  }
+
+  /**
+   * Takes the handler as a method, because calling a bound function is slow.
+   * @param {Output} out
+   * @param {{ record(record: api.KafkaRecord, out: api.Output): unknown }} handlers
+   */
+  walk(out, handlers) {
     // A second walk could reject a record whose outputs from the first can no longer be taken back.
     if (this.walked) throw new Error("`each` runs once for a batch: use `for (const record of batch)` to look ahead");
     this.walked = true;
@@ -41,7 +50,7 @@ export class Batch {
         let returned;
         out.source = index;
         try {
-          returned = handle(new KafkaRecord(this, index), out);
+          returned = handlers.record(new KafkaRecord(this, index), out);
         } catch (thrown) {
           if (thrown instanceof RetryLater) throw thrown;
           out.reject(explain(thrown));

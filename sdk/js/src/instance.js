@@ -48,7 +48,7 @@ export class Instance {
   handle(packed, store) {
     const [handlers, batch] = [this.#handlers, new Batch(packed)];
     return this.#call(store, (out) => {
-      if (handlers.record) batch.each(out, handlers.record.bind(handlers));
+      if (handlers.record) batch.walk(out, /** @type {Required<Unchecked>} */ (handlers));
       return handlers.batch?.(batch, out);
     });
   }

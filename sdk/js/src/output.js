@@ -93,8 +93,9 @@ export class Output {
     if (this.ended) this.refuseLateUse();
     const target = options === undefined ? NO_INDEX : this.targetIndex(options);
     this.records.pushRecord(key, value, packedHeaders, options?.headers);
-    this.targets.push(target);
-    this.sources.push(this.source);
+    const index = this.sources.length;
+    this.targets[index] = target;
+    this.sources[index] = this.source;
   }
 
   /**

@@ -5,6 +5,9 @@ import { decodeRun, RUN_BITS, RUN_MASK } from "./texts.js";
 /** @import * as api from "../types/index.js" */
 /** @import { Batch } from "./batch.js" */
 
+// Looked up once: a global and its property cost as much as a call.
+const { parse } = JSON;
+
 /**
  * Its fields are plain, because private ones triple the cost of making it. The published types hide them.
  * @implements {api.KafkaRecord}
@@ -62,7 +65,7 @@ export class KafkaRecord {
   json() {
     const text = this.text();
     try {
-      return JSON.parse(text);
+      return parse(text);
     } catch (error) {
       throw new Reject(`the value is not JSON: ${/** @type {Error} */ (error).message.replace("JSON.parse: ", "")}`);
     }

@@ -13,7 +13,7 @@ const decoder = new TextDecoder();
 
 export default {
   setup({ refuse, greeting, mode }): Handlers {
-    if (refuse !== undefined) throw new Error(refuse);
+    if (refuse !== undefined) throw new Reject(refuse);
     const needs = { state: true, tickIntervalMs: 1000, tick };
     if (mode === "batch") return { ...needs, batch: count };
     if (mode === "skim") return { ...needs, record: skim };

@@ -72,7 +72,8 @@ test("the console, a late output and a long message reach the log", () => {
 
 test("memory stays small", () => {
   const config = join(scratch, "pillion.toml");
-  const pipeline = `group = "g"\ntopics = ["t"]\nsink.type = "none"\nplugin = { path = "${probe}", max_memory = "64MiB" }`;
+  const plugin = `plugin = { path = "${probe}", max_memory = "64MiB" }`;
+  const pipeline = `group = "g"\ntopics = ["t"]\nsink.type = "none"\n${plugin}`;
   writeFileSync(config, `kafka.brokers = "localhost:9092"\n[[pipeline]]\n${pipeline}`);
   const load = Array.from({ length: 200_000 }, () => "x".repeat(500));
   const { printed, stderr } = tryOn(["loaded", ...load, "loaded"], "--config", config);
