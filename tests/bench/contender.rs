@@ -81,7 +81,7 @@ impl Contender {
             Self::Java => "Java consumer, at-least-once",
             Self::Streams => "Kafka Streams, at-least-once",
             Self::FranzGo => "Go: franz-go",
-            Self::Node => "JavaScript: Node",
+            Self::Node => "JavaScript: KafkaJS",
             Self::Confluent => "Python: confluent-kafka",
         }
     }

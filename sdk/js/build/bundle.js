@@ -29,8 +29,12 @@ export async function bundleProject(folder) {
     platform: "browser",
     define: { "process.env.NODE_ENV": '"production"', global: "globalThis" },
     target: "es2024",
-    // The engine lacks `\p{..}`. As `new RegExp`, such a pattern fails only where it is used, and with a stack.
-    supported: { "regexp-unicode-property-escapes": false },
+    supported: {
+      // The engine lacks `\p{..}`. As `new RegExp`, such a pattern fails only where it is used, and with a stack.
+      "regexp-unicode-property-escapes": false,
+      // As `new Promise`, an async function's call is seen by the guest, which refuses it.
+      "async-await": false,
+    },
     format: "cjs",
     banner: { js: "export function load(module, require) {" },
     footer: { js: "}" },

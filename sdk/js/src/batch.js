@@ -1,6 +1,6 @@
 import { explain, refusePromise, RetryLater, wrongType } from "./errors.js";
 import { Output } from "./output.js";
-import { BlobReader, NO_INDEX, viewInt64 } from "./packed.js";
+import { BlobReader, NO_INDEX, viewInt32 } from "./packed.js";
 import { KafkaRecord } from "./record.js";
 
 /** @import * as api from "../types/index.js" */
@@ -12,10 +12,11 @@ export class Batch {
   constructor({ topic, partition, offsets, timestamps, records }) {
     this.topic = topic;
     this.partition = partition;
-    this.offsets = viewInt64(offsets);
-    this.timestamps = viewInt64(timestamps);
+    // Two halves for each, because a BigInt takes several times as long to read.
+    this.offsets = viewInt32(offsets);
+    this.timestamps = viewInt32(timestamps);
     this.records = new BlobReader(records);
-    this.length = this.offsets.length;
+    this.length = this.offsets.length / 2;
     /** @type {(string[] | undefined)[]} The runs of values that have been decoded. */
     this.texts = [];
     this.walked = false;

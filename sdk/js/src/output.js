@@ -104,6 +104,9 @@ export class Output {
    */
   targetIndex(options) {
     if (typeof options !== "object") throw wrongType("options", "an object such as { target }", options);
+    for (const name in options) {
+      if (name !== "target" && name !== "headers") throw new TypeError(`options are target and headers, not ${name}`);
+    }
     const { target } = options;
     if (target === undefined) return NO_INDEX;
     if (typeof target !== "string") throw wrongType("a target", "a string", target);

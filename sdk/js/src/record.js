@@ -31,11 +31,11 @@ export class KafkaRecord {
   }
 
   get offset() {
-    return Number(this.batch.offsets[this.index]);
+    return joinHalves(this.batch.offsets, 2 * this.index);
   }
 
   get timestamp() {
-    const millis = Number(this.batch.timestamps[this.index]);
+    const millis = joinHalves(this.batch.timestamps, 2 * this.index);
     return millis < 0 ? null : millis;
   }
 
@@ -70,6 +70,13 @@ export class KafkaRecord {
       throw new Reject(`the value is not JSON: ${/** @type {Error} */ (error).message.replace("JSON.parse: ", "")}`);
     }
   }
+}
+
+/** @type {(halves: Int32Array, at: number) => number} */
+function joinHalves(halves, at) {
+  const low = halves[at] >>> 0;
+  // A small integer stays one, and is then faster to compute with.
+  return halves[at + 1] === 0 ? low : halves[at + 1] * 2 ** 32 + low;
 }
 
 /** @param {Uint8Array | null} value */

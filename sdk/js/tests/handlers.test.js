@@ -92,6 +92,7 @@ test("a wrong type is named", () => {
     [(_, out) => out.emit("", /** @type {never} */ ({})), /a value .* not object/],
     [(_, out) => out.emitJson("", undefined), /JSON can hold, not undefined/],
     [(_, out) => out.emit("", "", /** @type {never} */ ("audit")), /options .* not string/],
+    [(_, out) => out.emit("", "", /** @type {never} */ ({ topic: "audit" })), /target and headers, not topic/],
     [(_, out) => out.emit("", "", { target: wrong }), /a target/],
     [(_, out) => out.emit("", "", { headers: wrong }), /headers must be/],
     [(_, out) => out.emit("", "", { headers: /** @type {never} */ (["ab"]) }), /a pair/],

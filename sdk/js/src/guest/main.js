@@ -24,6 +24,7 @@ const MAX_TEXT = 2048;
 let parsedOrigins;
 /** @type {Instance} */
 let instance;
+let started = false;
 
 /** @type {wit.Store} */
 const store = { get: throwingStateError(get), scan: throwingStateError(scan) };
@@ -35,6 +36,13 @@ Object.assign(console, sdk.log, { log: sdk.log.info, trace: sdk.log.debug });
 globalThis.fetch = () => {
   throw new TypeError("a plugin has no network, so it cannot use fetch");
 };
+// The engine reports no unhandled rejection, so an error in an async helper would lose its record without a word.
+globalThis.Promise = new Proxy(Promise, {
+  construct(...parts) {
+    if (started) throw new TypeError("handlers must be synchronous, so they cannot use a promise or an async function");
+    return /** @type {object} */ (Reflect.construct(...parts));
+  },
+});
 
 try {
   onTrial(() => checkPlugin(loadPlugin()));
@@ -53,6 +61,7 @@ export const handler = {
     host.report = report;
     try {
       instance = new Instance(loadPlugin(), JSON.parse(json()));
+      started = true;
       return { tag: "ok", val: instance.needs };
     } catch (thrown) {
       return { tag: "err", val: clip(explain(thrown)) };

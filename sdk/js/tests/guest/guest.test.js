@@ -53,6 +53,15 @@ test("what the engine cannot do rejects just that record", () => {
   assert.match(fetched.rejected, /no network/);
 });
 
+test("a promise that nobody awaits cannot lose its record", () => {
+  const reasons = tryOn(["float", "refuse"]).printed.map(({ rejected }) => rejected);
+  assert.equal(
+    reasons.filter((reason) => /must be synchronous.*plugin\.ts:\d+/.test(reason)).length,
+    2,
+    reasons.join(),
+  );
+});
+
 test("the top level runs anew in each instance", () => {
   const started = Date.now();
   const [first, second] = [0, 1].map(
@@ -63,10 +72,9 @@ test("the top level runs anew in each instance", () => {
   assert.notEqual(first.uuid, second.uuid);
 });
 
-test("the console, a late output and a long message reach the log", () => {
-  const { stderr } = tryOn(["console", "late", "long"]);
+test("the console and a long message reach the log", () => {
+  const { stderr } = tryOn(["console", "long"]);
   assert.match(stderr, /warn.*careful {"n":1}/i);
-  assert.match(stderr, /after its call had ended/);
   assert.match(stderr, /x{1900}/);
 });
 

@@ -21,7 +21,12 @@ export default {
     if (command === "recurse") recurse(0);
     if (command === "fetch") void fetch("");
     if (command === "console") console.warn("careful", { n: 1 });
-    if (command === "late") void Promise.resolve().then(() => out.forward(record));
+    if (command === "float") void explodeLater();
+    if (command === "refuse") void Promise.reject(new Error("unseen"));
     if (command === "long") log.info("x".repeat(2047) + "😀");
   },
 } satisfies Plugin;
+
+async function explodeLater(): Promise<void> {
+  await Promise.resolve(explode());
+}
