@@ -5,7 +5,7 @@ import { isBuiltin } from "node:module";
 import { join } from "node:path";
 
 import { decode } from "@jridgewell/sourcemap-codec";
-import { build } from "esbuild";
+import { build, transform } from "esbuild";
 
 import { BUNDLE_FILE } from "../src/guest/stack.js";
 import { BuildError } from "./error.js";
@@ -29,24 +29,29 @@ export async function bundleProject(folder) {
     platform: "browser",
     define: { "process.env.NODE_ENV": '"production"', global: "globalThis" },
     target: "es2024",
-    supported: {
-      // The engine lacks `\p{..}`. As `new RegExp`, such a pattern fails only where it is used, and with a stack.
-      "regexp-unicode-property-escapes": false,
-      // As `new Promise`, an async function's call is seen by the guest, which refuses it.
-      "async-await": false,
-    },
     format: "cjs",
-    banner: { js: "export function load(module, require) {" },
-    footer: { js: "}" },
-    sourcemap: "external",
+    sourcemap: "inline",
     sourcesContent: false,
     logLevel: "silent",
   }).catch((/** @type {unknown} */ failure) => {
     const { errors } = /** @type {Partial<BuildFailure>} */ (failure);
     throw errors ? new BuildError(errors.slice(0, MAX_ERRORS).map(describe).join("\n")) : failure;
   });
-  const [map, code] = outputFiles;
-  return `${code.text}\nexport const origins = ${JSON.stringify(JSON.stringify(originsOf(map.text)))};\n`;
+  // A step of its own, or patterns that nothing uses would no longer be left out of the bundle.
+  const { code, map } = await transform(outputFiles[0].text, {
+    target: "es2024",
+    supported: {
+      // The engine lacks `\p{..}`. As `new RegExp`, such a pattern fails only where it is used, and with a stack.
+      "regexp-unicode-property-escapes": false,
+      // As `new Promise`, an async function's call is seen by the guest, which refuses it.
+      "async-await": false,
+    },
+    banner: "export function load(module, require) {",
+    footer: "}",
+    sourcemap: "external",
+    sourcesContent: false,
+  });
+  return `${code}\nexport const origins = ${JSON.stringify(JSON.stringify(originsOf(map)))};\n`;
 }
 
 /** @param {string} folder */

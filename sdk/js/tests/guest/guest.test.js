@@ -48,7 +48,8 @@ test("a stack names the source file and line, and nothing else", () => {
 });
 
 test("what the engine cannot do rejects just that record", () => {
-  const [recursed, fetched] = tryOn(["recurse", "fetch"]).printed;
+  const [recursed, fetched, matched] = tryOn(["recurse", "fetch", "letters"]).printed;
+  assert.match(matched.rejected, /invalid property name in regular expression.*plugin\.ts/);
   assert.match(recursed.rejected, /too much recursion/);
   assert.match(fetched.rejected, /no network/);
 });

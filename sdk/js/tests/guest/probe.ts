@@ -23,6 +23,7 @@ export default {
     if (command === "console") console.warn("careful", { n: 1 });
     if (command === "float") void explodeLater();
     if (command === "refuse") void Promise.reject(new Error("unseen"));
+    if (command === "letters") /\p{L}/u.test("");
     if (command === "long") log.info("x".repeat(2047) + "😀");
   },
 } satisfies Plugin;
@@ -30,3 +31,6 @@ export default {
 async function explodeLater(): Promise<void> {
   await Promise.resolve(explode());
 }
+
+// eslint-disable-next-line @typescript-eslint/no-unused-vars -- As a library has them: it must not stop the build.
+const UNUSED = /\p{Emoji}/u;
