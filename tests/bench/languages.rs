@@ -65,17 +65,17 @@ pub fn shares(rounds: usize) {
             .args(["--cpu-list", CLIENT_CORE, env!("CARGO_BIN_EXE_pillion"), "test", "--quiet", "--plugin"])
             .arg(plugin);
         trial.args(["--plugin-config", config, "--input"]).arg(input.path());
-        let mut runs = Vec::from_iter((0..rounds).map(|_| {
-            let summary = String::from_utf8(trial.output().unwrap().stderr).unwrap();
-            summary.split_once(" 0 rejected, ").expect(&summary).1.split(' ').next().unwrap().parse::<f64>().unwrap()
-        }));
-        runs.sort_by(f64::total_cmp);
-        runs[rounds / 2]
+        let summary = String::from_utf8(trial.output().unwrap().stderr).unwrap();
+        summary.split_once(" 0 rejected, ").expect(&summary).1.split(' ').next().unwrap().parse::<f64>().unwrap()
     };
     let skimmers = LANGUAGES.map(|(_, path, _)| build(&format!("tests/conformance/{path}")));
     println!("\n| Plugin | filter, µs/record | SDK alone | its share |\n|---|---|---|---|");
     for ((language, filter), skimmer) in filters().iter().zip([built_plugin("conformance")].iter().chain(&skimmers)) {
-        let (whole, own) = (micros(filter, "{}"), micros(skimmer, r#"{"mode": "skim"}"#));
+        // In turn, since the machine's speed drifts.
+        let mut pairs =
+            Vec::from_iter((0..rounds).map(|_| (micros(filter, "{}"), micros(skimmer, r#"{"mode": "skim"}"#))));
+        pairs.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+        let (whole, own) = pairs[rounds / 2];
         println!("| {language} | {whole:.2} | {own:.2} | {:.0}% |", own / whole * 100.0);
     }
 }

@@ -18,6 +18,8 @@ const PACE: &str = "max_rate = 20000\nbatch.max_records = 100";
 pub fn run(broker: &Broker, records: u64, rounds: usize) {
     let (filters, input) = (languages::filters(), broker.topic("orders", PARTITIONS));
     orders::write(&input, records, 0);
+    // The first group on a new broker waits for its coordinator.
+    input.committed(&unique("first"));
     leave_client_core();
     println!(
         "\n| Plugin | first output, cold | cached | change to takeover | longest gap before | while compiling | at takeover |"

@@ -94,6 +94,21 @@ fn a_new_plugin_does_not_sit_out_the_old_ones_pause() {
 }
 
 #[test]
+fn a_file_that_is_taken_back_while_it_loads_never_runs() {
+    let (input, file) = (kafka().topic("in", 1), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, filter()).unwrap();
+    let setup = Setup::reading(&input).plugin(file.path()).printing().top("workers = 1");
+    let sidecar = setup.with("plugin.config.naps_at_start = 150").start();
+    sidecar.wait_for_log("the plugin is ");
+    fs::copy(built_plugin("misbehave"), &file).unwrap();
+    sidecar.wait_for_log("plugin: starting slowly");
+    fs::write(&file, filter()).unwrap();
+    sidecar.signal("HUP");
+    until("the signal is answered", || ["has not changed", "is now"].iter().any(|text| sidecar.log().contains(text)));
+    assert!(!sidecar.log().contains("is now"));
+}
+
+#[test]
 fn a_plugin_that_fails_to_load_leaves_the_old_one_running_and_says_so() {
     let (input, folder) = (kafka().topic("in", 1), tempfile::tempdir().unwrap());
     let file = folder.path().join("plugin.wasm");

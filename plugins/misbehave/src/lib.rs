@@ -17,6 +17,8 @@ struct Misbehave {
     /// Forwards what it would reject, as a mended plugin would.
     #[serde(default)]
     lenient: bool,
+    #[serde(default)]
+    naps_at_start: u32,
     #[serde(skip)]
     retries: u32,
 }
@@ -25,6 +27,11 @@ impl Plugin for Misbehave {
     type Config = Self;
 
     fn new(config: Self) -> Result<Self> {
+        for _ in 0..config.naps_at_start {
+            log::info("starting slowly");
+            #[cfg(target_arch = "wasm32")]
+            wasi::attempt("nap");
+        }
         Ok(config)
     }
 

@@ -3,13 +3,14 @@
 use std::io;
 
 use anyhow::Result;
+use tokio::sync::oneshot;
 use tokio::task::{self, JoinSet};
 use tracing::error_span;
 
 use crate::app::{self, Order, Signals};
 use crate::config::{Config, ConfigError};
 use crate::plugin::Purpose;
-use crate::threads::Bell;
+use crate::threads::{self, Bell};
 use crate::trial::shadow::Shadow;
 
 /// It opens no port and no ledger, so it can run beside the sidecar that it shadows.
@@ -22,10 +23,8 @@ pub async fn run(config: Config) -> Result<()> {
         reloads.extend(plugin.as_ref().map(|plugin| span.in_scope(|| plugin.watch(|| ()))));
         let shadow = Shadow::new(pipeline, &config.kafka, plugin);
         let shadow = shadow.map_err(|error| ConfigError(format!("[kafka.properties]: {error}")))?;
-        let (end, ended) = tokio::sync::oneshot::channel();
-        span.in_scope(|| {
-            crate::threads::spawn("shadow", move || _ = end.send(shadow.run(|lines| Ok(super::write(lines)?))))
-        });
+        let (end, ended) = oneshot::channel();
+        span.in_scope(|| threads::spawn("shadow", move || _ = end.send(shadow.run(|lines| Ok(super::write(lines)?)))));
         running.spawn(ended);
     }
     loop {

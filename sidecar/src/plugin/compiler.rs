@@ -50,7 +50,10 @@ pub fn compile(file: &[u8], cores: Cores) -> Result<Vec<u8>, String> {
     match output.status.code() {
         Some(0) => Ok(output.stdout),
         Some(_) => Err(said.trim_start_matches("error: ").to_owned()),
-        None => Err(format!("the compiler ended with {}; it may need 500 MB of memory", output.status)),
+        None => Err(format!(
+            "the compiler ended with {}; an interpreter needs about 350 MB of memory for it",
+            output.status
+        )),
     }
 }
 

@@ -93,7 +93,7 @@ impl Current {
                 let look = Some(Look::at(&path));
                 if asked || (look == seen && look != tried) {
                     tried = look;
-                    current.reload(asked).then(&replaced);
+                    current.reload(asked, || Some(Look::at(&path)) == look).then(&replaced);
                 }
                 seen = look;
             }
@@ -111,7 +111,7 @@ impl Current {
     }
 
     /// Returns whether another plugin has taken over.
-    fn reload(&self, asked: bool) -> bool {
+    fn reload(&self, asked: bool, unchanged: impl Fn() -> bool) -> bool {
         let (Shared { engine, config, purpose, .. }, old) = (&*self.0, self.plugin().sha256);
         let callers = if let Purpose::Pipeline { workers } = purpose { *workers } else { 1 };
         let started = Wasm::read(&config.source).and_then(|wasm| {
@@ -120,6 +120,8 @@ impl Current {
                 .transpose()
         });
         let refusal = match started {
+            // Compiling takes long enough for a deploy to be taken back.
+            _ if !unchanged() => return false,
             Ok(Some(edition)) => {
                 let new = edition.plugin.sha256.clone();
                 // Dropped outside the lock.
