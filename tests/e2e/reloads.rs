@@ -86,7 +86,7 @@ fn a_new_plugin_takes_every_later_record_and_retries_what_halted_the_old_one() {
 fn a_new_plugin_does_not_sit_out_the_old_ones_pause() {
     let (input, file) = (kafka().topic("in", 1), tempfile::NamedTempFile::new().unwrap());
     fs::copy(built_plugin("misbehave"), &file).unwrap();
-    input.write(0, ["later"]);
+    input.write(0, ["postpone"]);
     let sidecar = Setup::reading(&input).plugin(file.path()).printing().start();
     sidecar.wait_for_log("asked to retry at offset 0: not today");
     fs::write(&file, filter()).unwrap();

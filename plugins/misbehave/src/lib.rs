@@ -60,7 +60,7 @@ impl Misbehave {
                 self.retries += 1;
                 return Err(Error::retry_later("the warehouse is closed"));
             }
-            "later" => return Err(Error::retry_after("not today", Duration::from_secs(3600))),
+            "postpone" => return Err(Error::retry_after("not today", Duration::from_secs(3600))),
             "emit" => {
                 let (count, size) = argument.split_once(" of ").unwrap_or_default();
                 let value = vec![b'x'; size.parse()?];
