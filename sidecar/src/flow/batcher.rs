@@ -109,15 +109,19 @@ impl Batcher {
     }
 
     /// Keeps the oldest `count` records: at least one, and fewer than it holds. The rest are to be fetched again.
-    pub fn truncate(&mut self, count: usize) {
+    /// Returns their weight. Its own may even rise, since the open batch is closed.
+    pub fn truncate(&mut self, count: usize) -> usize {
         self.close();
+        let before = self.full_weight;
         while let Some((batch, opened)) = self.full.pop_back() {
             (self.full_weight, self.full_len) = (self.full_weight - batch.weight(), self.full_len - batch.len());
             if self.full_len < count {
                 (self.open, self.opened) = (batch.slice(0..count - self.full_len), Some(opened));
-                return self.close();
+                self.close();
+                break;
             }
         }
+        before - self.full_weight
     }
 
     fn close(&mut self) {
@@ -151,7 +155,7 @@ mod tests {
                 push(&mut batcher, offset, rng.usize(..120), now);
                 push(&mut batcher, offset - rng.i64(0..2), 1, now);
                 match rng.u8(..12) {
-                    0 if batcher.len() > 1 => batcher.truncate(rng.usize(1..batcher.len())),
+                    0 if batcher.len() > 1 => _ = batcher.truncate(rng.usize(1..batcher.len())),
                     1 => batcher.take(3).into_iter().for_each(|(batch, opened)| batcher.put_back(batch, opened)),
                     2..5 => {
                         let most = rng.usize(1..9);
@@ -185,6 +189,14 @@ mod tests {
         assert_eq!(batcher.due(later), Some(start + WINDOW));
         push(&mut batcher, 1, 1, later);
         assert_eq!(batcher.due(later), Some(later));
+    }
+
+    #[test]
+    fn dropping_a_small_record_of_the_open_batch_reports_that_records_weight() {
+        let mut batcher =
+            Batcher::new(BatchLimits { max_records: 9, max_bytes: 999, max_wait: WINDOW }, Position::at(0));
+        (0..3).for_each(|offset| push(&mut batcher, offset, 5, Instant::now()));
+        assert_eq!(batcher.truncate(2), 5 + Batch::RECORD_OVERHEAD);
     }
 
     #[test]

@@ -141,10 +141,10 @@ impl Intake {
         self.free_bytes = if waits || limit.is_some() || self.fetch != Fetch::On { allowance.bytes } else { 0 };
         let errand = match limit.filter(|&limit| records > limit) {
             Some(limit) => {
-                self.batcher.truncate(limit);
+                let dropped = self.batcher.truncate(limit);
                 // Whatever failed came after the records that are dropped, and will again.
                 (self.fetch, self.interruption) = (Fetch::Resting(limit / 2), None);
-                Some(Errand::Stop(records - limit, bytes - self.batcher.weight()))
+                Some(Errand::Stop(records - limit, dropped))
             }
             None => matches!(self.fetch, Fetch::Resting(refill) if records <= refill).then(|| {
                 self.fetch = Fetch::Queued;
